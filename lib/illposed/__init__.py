@@ -1,0 +1,1 @@
+"""Two papers on ill-posed imaging, made executable."""
