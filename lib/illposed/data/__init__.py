@@ -1,0 +1,1 @@
+"""The manifest, fetching, and one reader or writer per format."""

@@ -1,0 +1,23 @@
+"""Choosing where torch computes."""
+
+import torch
+
+from illposed.errors import InputError, unknown
+
+NAMES = ("auto", "cpu", "cuda", "mps")
+
+
+def resolve(device: str | torch.device = "auto") -> torch.device:
+    """`auto` is CUDA where there is one, else the CPU; MPS lacks float64, so it is opt-in."""
+    name = str(device)
+    kind = name.partition(":")[0]
+    if kind not in NAMES:
+        raise unknown("device", name, NAMES)
+    if kind == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if kind != "cpu" and not getattr(torch, kind).is_available():
+        raise InputError(
+            f"Device {name!r} is not available to this build of torch ({torch.__version__}) "
+            "on this machine. Use 'cpu' or 'auto'."
+        )
+    return torch.device(name)
