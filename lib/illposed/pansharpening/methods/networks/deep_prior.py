@@ -1,0 +1,154 @@
+"""DHP-DARN and DIP-HyperKite: a generator fitted to the scene, then a supervised refiner."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from illposed.pansharpening.memory import allocate
+from illposed.pansharpening.methods.networks.architectures import Refiner
+from illposed.pansharpening.methods.networks.prior_architectures import (
+    DARN,
+    Hourglass,
+    HyperKite,
+    lanczos_shrink,
+)
+from illposed.pansharpening.methods.networks.run import Run, adam, network_method
+from illposed.pansharpening.methods.networks.training import has_settled
+from illposed.pansharpening.methods.networks.wald_training import (
+    RATE,
+    Recipe,
+    refine,
+    train,
+    wald_example,
+)
+from illposed.pansharpening.methods.networks.windows import Patches, cut, fill_by_tiles
+from illposed.pansharpening.methods.networks.zero_shot import LARGEST_WINDOW, masked_mean
+from illposed.pansharpening.observation import Fusion, Observation
+from illposed.progress import track
+
+# How many steps of the budget one step of each costs; these networks are far heavier.
+PRIOR_COST, DARN_COST, KITE_COST = 80, 4, 25
+WINDOW = 192  # PAN pixels a side in one budgeted step of the prior
+
+
+def absolute_error(estimate: Tensor, target: Tensor) -> Tensor:
+    return (estimate - target).abs().mean(1)
+
+
+@network_method("DHP-DARN")
+def dhp_darn(run: Run) -> Fusion:
+    """The prior explains the cube alone; attention blocks then add the PAN's detail."""
+    network = run.build(lambda: DARN(len(run.scaled.hs)))
+    recipe = Recipe(absolute_error, rate=1e-3, batch=64, epochs=1500)
+    return prior_then_refiner(run, partial(fit_prior, run, False), network, recipe, DARN_COST)
+
+
+@network_method("DIP-HyperKite")
+def dip_hyperkite(run: Run) -> Fusion:
+    """The prior explains both the cube and the PAN; an overcomplete network refines it."""
+    network = run.build(lambda: HyperKite(len(run.scaled.hs)))
+    recipe = Recipe(
+        absolute_error, 1e-3, 2, 2500, 1e-4, slow_every=1000, small_patch=12, small_batch=2
+    )
+    return prior_then_refiner(run, partial(fit_prior, run, True), network, recipe, KITE_COST)
+
+
+def prior_then_refiner(
+    run: Run,
+    fit: Callable[[str, Observation], Tensor],
+    network: Refiner,
+    recipe: Recipe,
+    cost: int,
+) -> Fusion:
+    """Only the refiner's weights are kept: a prior belongs to its image, and is always fitted."""
+    scene, converged = run.scaled, False
+    prior = fit("prior", scene)
+    if run.trains:
+        example = wald_example(scene, partial(fit, "reduced prior"), lambda pan: pan[None])
+        converged = train(run, network, [example], recipe, math.ceil(run.steps / cost))
+    losses = run.history().query("stage == 'prior'")["loss"].tolist()
+    # A short run has a flat loss too, so the prior must also have halved its first error.
+    converged = converged and has_settled([losses]) and losses[-1] < losses[0] / 2
+    fused = refine(run, network, lambda rows, columns: prior[:, rows, columns], scene.pan[None])
+    return Fusion(fused, converged=converged)
+
+
+class Prior(nn.Module):
+    """A cube as the output of a generator whose input is fixed noise."""
+
+    def __init__(self, bands: int, with_pan: bool) -> None:
+        super().__init__()
+        self.noise_channels = 32 if with_pan else bands
+        self.generator = Hourglass(self.noise_channels, bands, 0.02 if with_pan else 0.01, with_pan)
+        self.last = self.generator.last
+        hidden = max(1, bands // 2)
+        self.response = nn.Sequential(
+            nn.Linear(bands, hidden), nn.ReLU(), nn.Linear(hidden, bands), nn.Softmax(-1)
+        )
+
+    def forward(self, noise: Tensor, rows: slice, columns: slice) -> Tensor:
+        """One window (band, y, x). `noise` is in bytes, as it can be as large as the output."""
+        cell = Hourglass.cell
+        aligned, inner = [], []
+        for span, length in zip((rows, columns), noise.shape[1:], strict=True):
+            start = min(span.start // cell * cell, length - 2 * cell)
+            aligned.append(slice(start, max(math.ceil(span.stop / cell) * cell, start + 2 * cell)))
+            inner.append(slice(span.start - start, span.stop - start))
+        window = noise[None, :, *aligned].contiguous(memory_format=torch.channels_last)
+        return self.generator(window * (0.1 / 256))[0, :, *inner]
+
+
+def fit_prior(run: Run, with_pan: bool, stage: str, scene: Observation) -> Tensor:
+    """Fit a generator to one pair. On a budget it only has to correct the interpolated cube."""
+    bands, *sides = scene.shape
+    prior = run.build(lambda: Prior(bands, with_pan))
+    canvas = [max(2, math.ceil(side / Hourglass.cell)) * Hourglass.cell for side in sides]
+    noise = torch.empty(prior.noise_channels, *canvas, dtype=torch.uint8)
+    noise = noise.random_(generator=run.generator).to(run.device)
+    cube = allocate(scene.shape, run.device)
+    for band, low in zip(cube, scene.hs, strict=True):
+        band[:] = 0 if run.published else scene.interpolate(low)
+
+    def generate(rows: slice, columns: slice) -> Tensor:
+        with run.precision():
+            return cube[:, rows, columns] + prior(noise, rows, columns)
+
+    rate, steps = RATE, math.ceil(run.steps / PRIOR_COST)
+    if run.published and run.steps:
+        rate, steps = (1e-3, 1500) if with_pan else (1e-2, 10_000)
+    optimiser = adam(prior.parameters(), rate)
+    side = (LARGEST_WINDOW if run.published else WINDOW) // scene.ratio
+    patches = Patches(run, scene.valid_hs, side)
+    for step in track(range(steps), f"{run.name}: {stage}"):
+        windows = patches.draw()
+        fine = [slice(s.start * scene.ratio, s.stop * scene.ratio) for s in windows[0]]
+        output = generate(*fine)[None]
+        shrunk = lanczos_shrink(output, scene.ratio) if with_pan else scene.degrade(output)
+        loss = masked_mean(
+            absolute_error(shrunk, cut(scene.hs, windows)), cut(scene.valid_hs, windows)
+        )
+        if with_pan:
+            pan = (output * prior.response(output.mean((2, 3)))[..., None, None]).sum(1)
+            loss = loss + 0.6 * masked_mean((pan - scene.pan[*fine]).abs(), scene.valid[*fine])
+        run.record(stage, loss=loss)
+        run.descend(optimiser, loss)
+        if with_pan and step + 1 == 1300:
+            optimiser.param_groups[0]["lr"] /= 10
+        if step + 1 == steps:
+            freeze_statistics(prior, partial(generate, *fine))
+
+    prior.eval()
+    fill_by_tiles(cube, generate, Hourglass.tile, Hourglass.reach, f"{run.name}: {stage}")
+    return cube.clamp_(0, 1) if run.published and not with_pan else cube
+
+
+@torch.no_grad()
+def freeze_statistics(network: nn.Module, forward: Callable[[], Tensor]) -> None:
+    """Set batch norm's statistics from one pass with the final weights, for all tiles to share."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1.0
+    forward()

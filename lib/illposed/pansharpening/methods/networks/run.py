@@ -1,0 +1,172 @@
+"""What all networks share: options, scaling, seeds, precision and the record of training."""
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from illposed.errors import InputError
+from illposed.pansharpening.methods.networks.weights import Weights, read_weights, write_weights
+from illposed.pansharpening.observation import Fusion, Observation
+
+Network = TypeVar("Network", bound=nn.Module)
+
+FULL_SCALE = 65536  # of PRISMA's digital numbers
+LARGEST_REFLECTANCE = 10  # anything above is taken for digital numbers
+
+
+class Run:
+    """One network's work on one scene. `scaled` is the observation in the network's units."""
+
+    def __init__(
+        self,
+        name: str,
+        observation: Observation,
+        steps: int,
+        published: bool,
+        loaded: Weights | None = None,
+    ) -> None:
+        self.name, self.observation, self.steps = name, observation, steps
+        self.published, self.loaded = published, loaded
+        self.trains = steps > 0 and loaded is None
+        self.device = observation.device
+        self.generator = torch.Generator().manual_seed(observation.seed)
+        self.kept: dict[str, Tensor] = {}
+        self.rows: list[dict[str, Any]] = []
+
+        hs, pan = observation.hs, observation.pan
+        self.peak = float(hs.abs().max()) or 1.0
+        if published:
+            self.peak = FULL_SCALE if self.peak > LARGEST_REFLECTANCE else 1
+            self.offset, self.scale = (
+                hs.new_full((len(hs), 1, 1), value) for value in (0, self.peak)
+            )
+            pan = pan / (FULL_SCALE if pan.max() > LARGEST_REFLECTANCE else 1)
+        else:
+            self.offset, self.scale = moments(hs, observation.valid_hs)
+            mean, deviation = moments(pan, observation.valid)
+            pan = (pan - mean) / deviation
+        self.scaled = replace(observation, hs=(hs - self.offset) / self.scale, pan=pan)
+
+    def build(self, make: Callable[[], Network]) -> Network:
+        """A seeded network. On a budget it starts as the identity, that is, from interpolation."""
+        with torch.random.fork_rng(devices=[]):
+            network = make()
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                bound = layer.weight[0].numel() ** -0.5  # torch's default, from our generator
+                silent = layer is getattr(network, "last", None) and not self.published
+                for values in layer.parameters():
+                    nn.init.uniform_(values, -bound, bound, generator=self.generator)
+                    if silent:
+                        nn.init.zeros_(values)
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def precision(self) -> torch.autocast:
+        """bfloat16 where the hardware has it. Uncentred, published inputs need float32."""
+        fast = not self.published and has_bfloat16(self.device)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=fast)
+
+    def draw(self, limit: int, count: int = 1) -> list[int]:
+        """Random integers below `limit`, drawn on the host so that no device is waited for."""
+        return torch.randint(limit, (count,), generator=self.generator).tolist()
+
+    def descend(self, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimiser.zero_grad()
+        loss.backward()
+        if not self.published:  # one odd patch must not stall Adam for the rest of a short run
+            nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=True)
+        optimiser.step()
+
+    def record(self, stage: str, **values: Tensor | float) -> None:
+        """Note one optimiser step. Tensors stay on their device until `history` is called."""
+        kept = {k: v.detach() if isinstance(v, Tensor) else v for k, v in values.items()}
+        self.rows.append({"step": len(self.rows) + 1, "stage": stage, **kept})
+
+    def history(self) -> pd.DataFrame:
+        for row in self.rows:
+            row.update({k: v.item() for k, v in row.items() if isinstance(v, Tensor)})
+        return pd.DataFrame(self.rows, columns=None if self.rows else ["step", "stage", "loss"])
+
+    def checkpoint(self, key: str, network: nn.Module) -> None:
+        """Load this network from the reader's weights if there are any, and keep it for saving."""
+        if self.loaded is not None:
+            self.loaded.restore(key, network)
+        for name, values in network.state_dict().items():
+            self.kept[f"{key}/{name}"] = values.detach().clone()
+
+    def restore_units(self, cube: Tensor) -> Tensor:
+        return torch.addcmul(self.offset, cube, self.scale, out=cube)
+
+
+def network_method(name: str) -> Callable[[Callable[..., Fusion]], Callable[..., Fusion]]:
+    """Turn a function of a `Run` into a method with the options that all networks share.
+
+    steps: the budget, in optimiser steps on small patches. 0 asks for the untrained network.
+    published: use the published scaling, learning rates and schedule instead of the budget.
+    weights: a file written through `save_weights`, used instead of training.
+    """
+
+    def decorate(function: Callable[..., Fusion]) -> Callable[..., Fusion]:
+        def method(
+            observation: Observation,
+            *,
+            steps: int = 500,
+            published: bool = False,
+            weights: str | Path | None = None,
+            save_weights: str | Path | None = None,
+            **own: Any,
+        ) -> Fusion:
+            if isinstance(steps, bool) or not isinstance(steps, numbers.Integral) or steps < 0:
+                raise InputError(f"{name}: steps must be a whole number from 0 up, not {steps!r}.")
+            if save_weights and not Path(save_weights).expanduser().parent.is_dir():
+                raise InputError(f"{save_weights}: the folder does not exist. Create it first.")
+            loaded = read_weights(weights, name, observation) if weights else None
+            if loaded is not None:
+                steps, published = loaded.budget, loaded.published
+            run = Run(name, observation, int(steps), bool(published) or steps == 0, loaded)
+            with torch.enable_grad():
+                fusion = function(run, **own)
+            history = run.history()
+            if not history["loss"].astype(float).abs().lt(float("inf")).all():
+                raise InputError(f"{name}: training diverged. Check the scene for extreme values.")
+            trained = loaded or Weights(
+                run.kept, run.steps, len(history), run.published, bool(fusion.converged)
+            )
+            if save_weights:
+                write_weights(save_weights, name, observation, trained)
+            details = {**fusion.details, "steps": trained.steps}
+            return Fusion(fusion.cube, history, trained.converged, details)
+
+        shared = list(inspect.signature(method).parameters.values())[:-1]
+        own = list(inspect.signature(function).parameters.values())[1:]
+        functools.update_wrapper(method, function)
+        method.__signature__ = inspect.Signature(shared + own)  # type: ignore[attr-defined]
+        return method
+
+    return decorate
+
+
+def moments(images: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """Each image's mean and deviation over valid pixels, shaped to broadcast against it."""
+    values = images.flatten(-2) if valid.all() else images[..., valid]
+    deviation, mean = torch.std_mean(values, dim=-1, correction=0)
+    floor = (1e-5 * mean.abs()).clamp_min(1e-30)  # a constant band stays constant
+    return mean[..., None, None], deviation.maximum(floor)[..., None, None]
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def adam(parameters: Iterable[Tensor], rate: float, decay: float = 0) -> torch.optim.Adam:
+    return torch.optim.Adam(parameters, rate, weight_decay=decay, foreach=True)

@@ -1,0 +1,174 @@
+"""Supervised training without a reference: one scale down, where the observed cube is the truth."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from illposed.pansharpening.memory import allocate
+from illposed.pansharpening.methods.networks.architectures import Refiner
+from illposed.pansharpening.methods.networks.run import Run, adam
+from illposed.pansharpening.methods.networks.training import FEWEST_STEPS, TOLERANCE, Best
+from illposed.pansharpening.methods.networks.windows import (
+    Patches,
+    cut,
+    fill_by_tiles,
+    reflect,
+)
+from illposed.pansharpening.observation import Observation
+from illposed.progress import track
+
+RATE = 1e-3  # the learning rate on a budget
+CHECK_EVERY = 20  # steps between checks of the held-out pixels; a short run checks sooner
+HELD_OUT = 0.15
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a network was published, and what one budgeted step of it holds."""
+
+    loss: Callable[[Tensor, Tensor], Tensor]  # two (batch, band, y, x) to (batch, y, x)
+    rate: float
+    batch: int
+    epochs: int
+    weight_decay: float = 0
+    slow_every: int = 0  # epochs after which the rate falls tenfold
+    small_patch: int = 20
+    small_batch: int = 4
+
+
+@dataclass(frozen=True)
+class Example:
+    """The inputs made from a degraded pair, on the grid of the observed cube."""
+
+    smooth: Tensor
+    guide: Tensor
+
+
+def wald_example(
+    scene: Observation,
+    make_smooth: Callable[[Observation], Tensor],
+    make_guide: Callable[[Tensor], Tensor],
+    offset: tuple[int, int] = (0, 0),
+) -> Example:
+    """Degrade the pair, sampling `offset` pixels earlier, so that each offset is a new example."""
+    ratio, shape = scene.ratio, scene.hs.shape[1:]
+    pads = [(k, -(k + length) % ratio) for k, length in zip(offset, shape, strict=True)]
+    pan, valid = scene.degrade_pan(scene.pan), reflect(scene.valid_hs, *pads)
+    reduced = replace(
+        scene,
+        hs=scene.degrade(reflect(scene.hs, *pads)),
+        pan=reflect(pan, *pads),
+        valid=valid,
+        valid_hs=F.max_pool2d(valid[None].float(), ratio)[0] > 0,
+    )
+    inner = (..., *(slice(k, k + length) for k, length in zip(offset, shape, strict=True)))
+    return Example(make_smooth(reduced)[inner], make_guide(pan))
+
+
+def split_pixels(run: Run, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """Masks of the pixels to learn from and of those held out, which lie in scattered blocks."""
+    height, width = valid.shape
+    side = min(16, max(1, min(height, width) // 6))
+    rows, columns = (torch.arange(n, device=valid.device) // side for n in valid.shape)
+    blocks = rows[:, None] * width + columns
+    names = blocks[valid].unique()
+    if len(names) < 2:
+        return valid, valid
+    chosen = torch.randperm(len(names), generator=run.generator)[: math.ceil(HELD_OUT * len(names))]
+    held_out = valid & torch.isin(blocks, names[chosen.to(names.device)])
+    return valid & ~held_out, held_out
+
+
+def train(run: Run, network: Refiner, examples: list[Example], recipe: Recipe, steps: int) -> bool:
+    """Train, and tell whether the error on held-out pixels fell and then stopped falling."""
+    truth = run.scaled.hs
+    learnt, held_out = split_pixels(run, run.scaled.valid_hs)
+    patches = Patches(run, learnt, 192 if run.published else recipe.small_patch)
+    batch, per_epoch = recipe.small_batch, 1
+    if run.published:
+        batch = min(recipe.batch, patches.per_epoch)
+        per_epoch = math.ceil(patches.per_epoch / batch)
+        steps = recipe.epochs * per_epoch
+        optimiser = adam(network.parameters(), recipe.rate, recipe.weight_decay)
+    else:
+        optimiser = adam(network.parameters(), RATE, recipe.weight_decay)
+
+    def error(estimate: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+        # Whatever the network's own scaling, the loss sees spectra as published: from 0 to 1.
+        spectra = ((cube * run.scale + run.offset) / run.peak for cube in (estimate, target))
+        return (recipe.loss(*spectra) * mask).sum() / mask.sum().clamp_min(1)
+
+    probes = Patches(run, held_out, 2 * recipe.small_patch)
+    windows = probes.draw(1 if probes.whole else 2 * recipe.small_batch)
+    smooth, guide, *answer = (
+        cut(image, windows) for image in (examples[0].smooth, examples[0].guide, truth, held_out)
+    )
+    start = error(smooth, *answer).clamp_min(1e-20)
+    best, checks = Best(network), []
+    every = min(CHECK_EVERY, max(steps // 16, 4))
+    for step in track(range(1, steps + 1), f"{run.name}: training"):
+        inputs = draw_batch(run, examples, (truth, learnt), patches, batch)
+        with run.precision():
+            estimate = network.train()(*inputs[:2])
+        loss = error(estimate, *inputs[2:])
+        run.descend(optimiser, loss if run.published else loss / start)
+        checked = {}
+        if step == steps or step % every == 0:
+            with torch.no_grad(), run.precision():
+                estimate = network.eval()(smooth, guide)
+            checked_error = error(estimate, *answer) / start
+            best.update(checked_error)
+            checks.append(checked_error.item())
+            checked = {"held_out": checks[-1]}
+        run.record("training", loss=loss / start, **checked)
+        if run.published and recipe.slow_every and step % (recipe.slow_every * per_epoch) == 0:
+            optimiser.param_groups[0]["lr"] /= 10
+        if checked and not run.published and is_overfitting(checks):
+            break
+    if not run.published:
+        best.load()
+    return has_levelled_off(checks)
+
+
+def has_levelled_off(errors: list[float]) -> bool:
+    """Whether errors, relative to the input's, went below 1 and gained under 5% since halfway."""
+    if len(errors) < FEWEST_STEPS:
+        return False
+    return (1 - TOLERANCE) * min(errors[: len(errors) // 2]) <= min(errors) < 1
+
+
+def is_overfitting(errors: list[float]) -> bool:
+    """Whether the last two thirds of a fair number of checks have brought no gain."""
+    return len(errors) >= 3 * FEWEST_STEPS and errors.index(min(errors)) < len(errors) // 3
+
+
+def draw_batch(
+    run: Run, examples: list[Example], answer: tuple[Tensor, Tensor], patches: Patches, count: int
+) -> list[Tensor]:
+    """Smooth cubes, guides, targets and masks; on a budget, randomly mirrored."""
+    samples = []
+    for rows, columns in patches.draw(count):
+        example = examples[run.draw(len(examples))[0]]
+        axes = [] if run.published else [a for a in (-2, -1) if run.draw(2)[0]]
+        images = (example.smooth, example.guide, *answer)
+        samples.append([image[..., rows, columns].flip(axes) for image in images])
+    return [torch.stack(images) for images in zip(*samples, strict=True)]
+
+
+def refine(
+    run: Run, network: Refiner, smooth: Callable[[slice, slice], Tensor], guide: Tensor
+) -> Tensor:
+    """Apply a trained network at full resolution, to the windows that `smooth` gives."""
+
+    def sharpen(rows: slice, columns: slice) -> Tensor:
+        with run.precision():
+            sharp = network(smooth(rows, columns)[None], guide[None, :, rows, columns])[0]
+        return run.restore_units(sharp)
+
+    run.checkpoint("network", network.eval())
+    fused = allocate(run.scaled.shape, run.device)
+    return fill_by_tiles(fused, sharpen, network.tile, network.reach, f"{run.name}: tiles")
