@@ -1,0 +1,121 @@
+"""What every reader checks first, so that a bad file gives one clear message."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from illposed.errors import InputError
+
+GIGABYTE = 10**9
+DEFAULT_LIMIT_GB = 32  # a whole PRISMA product is under 2 GB as float32
+TEXT_LIMIT = 16 * 10**6  # bytes in a header, a metadata file or a list
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file, once it is known to be neither missing, empty nor a failed download."""
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file. Check the path.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name the file that holds the data.")
+    with reading(path), path.open("rb") as file:
+        start = file.read(1024)
+    if not start:
+        raise InputError(f"{path} is empty. Download or copy it again.")
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if text.startswith((b"<!doctype html", b"<html", b"<head", b"<body")) or (
+        text.startswith((b"<?xml", b"<!--")) and (b"<html" in text or b"<error" in text)
+    ):
+        raise InputError(
+            f"{path} is a web page, not data: probably a login or error page. "
+            "Log in to the provider and download the file again."
+        )
+    if text.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not data. Run `git lfs pull` to get it.")
+    return start
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever a library raises on a damaged file as bad input."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise InputError(f"{path}: no permission to read it. Check its permissions.") from error
+    except Exception as error:  # decoders raise anything from OSError to struct.error
+        cause = " ".join(str(error.__cause__ or error).split()).rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{path} cannot be read ({cause}). It is probably truncated or damaged: "
+            "download or copy it again."
+        ) from error
+
+
+def check_claim(path: Path, size: int) -> None:
+    """Refuse a file whose header claims more bytes than the limit, before any are allocated."""
+    setting = os.environ.get("ILLPOSED_MAX_GB") or DEFAULT_LIMIT_GB
+    try:
+        limit = float(setting)
+    except ValueError:
+        raise InputError(f"ILLPOSED_MAX_GB is {setting!r}. Set it to a number of GB.") from None
+    if size > limit * GIGABYTE:
+        raise InputError(
+            f"{path} claims {size / GIGABYTE:,.1f} GB of data, over the limit of {limit:g} GB. "
+            "If that is right, cut the file up or raise the limit with ILLPOSED_MAX_GB."
+        )
+
+
+def check_fits(path: Path, size: int, remedy: str = "Cut the file into smaller ones.") -> None:
+    """Refuse to load more bytes than the limit, or than this machine has free."""
+    check_claim(path, size)
+    if size > GIGABYTE // 10 and size > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{path} needs {size / GIGABYTE:.1f} GB of memory and {free / GIGABYTE:.1f} GB "
+            f"are free. {remedy}"
+        )
+
+
+def archive_members(path: Path) -> list[str]:
+    """The files in a zip archive, provided that they unpack to less than the limit."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+    check_claim(path, sum(member.file_size for member in members))
+    return [member.filename for member in members if not is_hidden(Path(member.filename))]
+
+
+def is_hidden(relative: Path) -> bool:
+    """Whether this is one of the files that operating systems and editors leave behind."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+
+
+def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files at any depth that end in one of the suffixes, in any letter case, sorted."""
+    if not folder.exists():
+        raise InputError(f"{folder}: there is no such file or folder. Check the path.")
+    if not folder.is_dir():
+        return [folder]
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.name.lower().endswith(suffixes)
+        and not is_hidden(path.relative_to(folder))
+        and path.is_file()
+    )
+
+
+def read_text(path: Path) -> str:
+    """A small text file, in whichever encoding an editor or a spreadsheet saved it."""
+    start = first_bytes(path)
+    if path.stat().st_size > TEXT_LIMIT:
+        raise InputError(f"{path} is too large for a header or a list. Name the text file.")
+    content = path.read_bytes()
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
