@@ -52,23 +52,25 @@ def rho_pnn(run: Run, *, patch: int = PATCH, protocol: str = "FR") -> Fusion:
     optimiser = adam(network.parameters(), 1e-5 if run.published else RATE)
     tuner = Tuner(run, optimiser, settings, patch)
     caps = step_caps(scene.hs, scene.valid_hs, 4 * settings.spatial_steps)
+    first_steps = math.ceil(run.steps / 4)
     if run.published:
         first_steps = 300 * math.ceil(tuner.warm_up_patches.per_epoch / 4)
-    else:
-        first_steps = math.ceil(run.steps / 4)
-        caps = share_out(run.steps - first_steps, caps)
+    # Half of a budget is shared evenly, as the caps alone would leave most bands a step or two.
+    shares = np.add(caps, np.mean(caps))
 
-    fused, sharpened = allocate(scene.shape, run.device), 0
+    fused, finished = allocate(scene.shape, run.device), 0
     for band in track(range(len(scene.hs)), "ρ-PNN: bands"):
         task = Sharpening(run, network, scene.hs[band, None], thresholded=False)
         if run.trains and band == 0:
             tuner.warm_up(task, first_steps)
         if run.trains:
-            sharpened += tuner.tune(task, band, caps[band]) > 0
+            left = run.steps - len(run.rows)
+            cap = caps[band] if run.published else share_out(left, shares[band:])[0]
+            finished += tuner.tune(task, band, cap) == settings.spatial_steps
         run.checkpoint(f"band {band}", network)
         task.apply(fused[band, None])
-    # Converged: nine bands in ten met the spectral target, and so could be sharpened.
-    converged = sharpened >= 0.9 * len(scene.hs)
+    # Converged: nine bands in ten were stopped by the method's own rule, not by their cap.
+    converged = finished >= 0.9 * len(scene.hs)
     details = {"switch_on": 0.9 * settings.gamma, "switch_off": settings.gamma}
     return Fusion(run.restore_units(fused), converged=converged, details=details)
 

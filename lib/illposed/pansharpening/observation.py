@@ -1,0 +1,110 @@
+"""What a method receives, and what it may hand back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from illposed.errors import InputError
+from illposed.pansharpening import physics
+from illposed.pansharpening.nodata import as_tensor, enlarge_mask, fill, finite_pixels, shrink_mask
+from illposed.pansharpening.scene import Scene
+from illposed.pansharpening.sensor import Phase, Sensor
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A scene as float32 tensors, without its reference.
+
+    Nodata is filled with the nearest valid pixel, so filters need no special case; statistics
+    and losses should use the masks. The tensors may share the scene's memory: do not write to them.
+    """
+
+    hs: Tensor  # (B, h, w)
+    pan: Tensor  # (H, W)
+    valid: Tensor  # (H, W), true where both instruments have data
+    valid_hs: Tensor  # (h, w), the same on the HS grid
+    sensor: Sensor
+    wavelengths: np.ndarray | None = None
+    seed: int = 0
+
+    @property
+    def ratio(self) -> int:
+        return self.pan.shape[0] // self.hs.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.hs.shape[0], self.pan.shape[0], self.pan.shape[1]
+
+    @property
+    def phase(self) -> Phase:
+        return self.sensor.phase_at(self.ratio)
+
+    @property
+    def pan_bands(self) -> np.ndarray | None:
+        return self.sensor.pan_bands(self.wavelengths)
+
+    @property
+    def device(self) -> torch.device:
+        return self.hs.device
+
+    def degrade(self, images: Tensor) -> Tensor:
+        return physics.degrade(images, self.ratio, self.sensor.mtf_gain, self.phase)
+
+    def degrade_pan(self, images: Tensor) -> Tensor:
+        return physics.degrade(images, self.ratio, self.sensor.pan_mtf_gain, self.phase)
+
+    def interpolate(self, images: Tensor | None = None) -> Tensor:
+        return physics.interpolate(self.hs if images is None else images, self.ratio, self.phase)
+
+    def reduced(self) -> Observation:
+        """Wald's protocol: both images degraded once more. `hs`, cropped alike, is its truth."""
+        ratio = self.ratio
+        height, width = (side // ratio * ratio for side in self.hs.shape[1:])
+        if min(height, width) == 0:
+            raise InputError(
+                f"A cube of {self.hs.shape[1]}×{self.hs.shape[2]} pixels is too small to be "
+                f"reduced by {ratio} once more. Use a larger scene or window."
+            )
+        valid = self.valid_hs[:height, :width].cpu().numpy()
+        valid_hs = shrink_mask(valid, ratio)
+        return replace(
+            self,
+            hs=self.degrade(self.hs[:, :height, :width]),
+            pan=self.degrade_pan(self.pan[: height * ratio, : width * ratio]),
+            valid=torch.from_numpy(enlarge_mask(valid_hs, ratio)).to(self.device),
+            valid_hs=torch.from_numpy(valid_hs).to(self.device),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """A fused cube with the record of how it was reached; `fuse` puts the record in `attrs`."""
+
+    cube: Tensor
+    history: pd.DataFrame | None = None
+    converged: bool | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def observe(scene: Scene, device: str | torch.device = "cpu", seed: int = 0) -> Observation:
+    target = torch.device(device)
+    hs, pan = as_tensor(scene.hs.values, target), as_tensor(scene.pan.values, target)
+    has_hs, has_pan = finite_pixels(hs), finite_pixels(pan)
+    valid = enlarge_mask(has_hs, scene.ratio) & has_pan
+    # An HS pixel counts as long as some of the PAN above it does.
+    valid_hs = ~shrink_mask(~valid, scene.ratio)
+    return Observation(
+        hs=fill(hs, has_hs).contiguous(),
+        pan=fill(pan, has_pan).contiguous(),
+        valid=torch.from_numpy(valid).to(target),
+        valid_hs=torch.from_numpy(valid_hs).to(target),
+        sensor=scene.sensor,
+        wavelengths=scene.wavelengths,
+        seed=seed,
+    )

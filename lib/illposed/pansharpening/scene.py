@@ -1,0 +1,287 @@
+"""A hyperspectral cube with its panchromatic image, and what is known about them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from illposed.errors import InputError
+from illposed.pansharpening.memory import require_memory
+from illposed.pansharpening.nodata import as_float32, enlarge_mask, mark_cube, mark_pan
+from illposed.pansharpening.sensor import Phase, Sensor, find_sensor
+
+DIMS = ("band", "y", "x")
+SMALLER_SCENE = "Take a part of the scene (`window` or `tile`) or fewer bands (`max_bands`)."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scene:
+    """The two observations of one place, and the truth if it is known. NaN marks nodata.
+
+    Build one with `from_arrays` or `open_scene`. The constructor checks shapes and reads no
+    value, so its arrays may be lazy. `transform` is the PAN grid's affine map (a, b, c, d, e, f).
+    """
+
+    hs: xr.DataArray
+    pan: xr.DataArray
+    reference: xr.DataArray | None = None
+    sensor: Sensor = Sensor()  # noqa: RUF009 (it is frozen)
+    name: str = "scene"
+    notes: tuple[str, ...] = ()
+    simulated_pan: bool = False
+    crs: str | None = None
+    transform: tuple[float, ...] | None = None
+    units: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_shapes(self.name, self.hs.shape, self.pan.shape)
+        if self.reference is not None and self.reference.shape != self.shape:
+            raise InputError(
+                f"{self.name}: the reference has shape {self.reference.shape}. It must have the "
+                f"cube's bands on the PAN's grid, {self.shape}."
+            )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        hs: Any,
+        pan: Any,
+        wavelengths: Any = None,
+        reference: Any = None,
+        sensor: str | Sensor = "generic",
+        *,
+        name: str = "scene",
+        nodata: float | None = 0.0,
+        crs: str | None = None,
+        transform: Sequence[float] | None = None,
+        units: str | None = None,
+        notes: Iterable[str] = (),
+        simulated_pan: bool = False,
+    ) -> Scene:
+        """Check and label a (band, y, x) cube and a (y, x) PAN. Wavelengths are in nm.
+
+        NaN and infinity are always nodata, and so is the value `nodata`. Its default, 0, catches
+        only all-zero spectra and areas of zeros in the PAN; pass None to keep those as data.
+        """
+        if wavelengths is None and "wavelength" in getattr(hs, "coords", ()):
+            wavelengths = hs["wavelength"].values
+        cube, image = as_float32(band_first(hs), "hs"), as_float32(band_first(pan), "pan")
+        if image.ndim == 3 and len(image) == 1:
+            image = image[0]
+        ratio = _check_shapes(name, cube.shape, image.shape)
+        centres = _checked_wavelengths(name, wavelengths, len(cube))
+        grid = None if transform is None else tuple(float(value) for value in transform[:6])
+        scene = cls(
+            _label(cube, centres, crs, _moved(grid, scale=ratio), units, like=hs),
+            _label(image, None, crs, grid, None, like=pan),
+            sensor=find_sensor(sensor),
+            name=name,
+            notes=tuple(notes),
+            simulated_pan=simulated_pan,
+            crs=crs,
+            transform=grid,
+            units=units,
+        )
+        if reference is not None:
+            truth = as_float32(band_first(reference), "reference")
+            scene = replace(scene, reference=scene.wrap(truth))
+        return scene.load(nodata)
+
+    def load(self, nodata: float | None = 0.0) -> Scene:
+        """Read the arrays into memory, mark nodata, and note whatever is unusual in them."""
+        samples = sum(a.size for a in (self.hs, self.pan, self.reference) if a is not None)
+        require_memory(5 * samples, f"Loading {self.name}", SMALLER_SCENE)
+        cube, notes = as_float32(self.hs.values, "hs"), list(self.notes)
+        usable = np.isfinite(cube) & (cube != np.float32(nodata) if nodata else True)
+        empty, scene = ~usable.any(axis=(1, 2)), self
+        if empty.any() and not empty.all():
+            notes.append(f"Bands without any data were dropped: {_listed(empty)}.")
+            scene, cube = self.select_bands(np.flatnonzero(~empty)), cube[~empty]
+        cube = mark_cube(cube, nodata)
+        pan = mark_pan(as_float32(self.pan.values, "pan"), nodata, np.isnan(cube[0]))
+        scene = replace(scene, hs=scene.hs.copy(data=cube), pan=scene.pan.copy(data=pan))
+        if scene.reference is not None:
+            truth = mark_cube(as_float32(scene.reference.values, "reference"), nodata)
+            scene = replace(scene, reference=scene.reference.copy(data=truth))
+        valid = enlarge_mask(np.isfinite(cube[0]), self.ratio) & np.isfinite(pan)
+        if not valid.any():
+            raise no_valid_pixel(self)
+        return replace(scene, notes=tuple(dict.fromkeys([*notes, *_oddities(cube, valid)])))
+
+    @property
+    def ratio(self) -> int:
+        return self.pan.shape[0] // self.hs.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of a fusion: the cube's bands on the PAN's grid."""
+        return self.hs.shape[0], self.pan.shape[0], self.pan.shape[1]
+
+    @property
+    def phase(self) -> Phase:
+        return self.sensor.phase_at(self.ratio)
+
+    @property
+    def wavelengths(self) -> np.ndarray | None:
+        return self.hs["wavelength"].values if "wavelength" in self.hs.coords else None
+
+    @property
+    def pan_bands(self) -> np.ndarray | None:
+        return self.sensor.pan_bands(self.wavelengths)
+
+    @property
+    def valid(self) -> np.ndarray:
+        """The pixels of the PAN grid where both instruments have data."""
+        valid_hs = np.isfinite(self.hs.values).all(axis=0)
+        return enlarge_mask(valid_hs, self.ratio) & np.isfinite(self.pan.values)
+
+    def window(self, row: int, column: int, height: int, width: int) -> Scene:
+        """A part of the scene, given in HS pixels."""
+        _, rows, columns = self.hs.shape
+        if not (0 <= row < row + height <= rows and 0 <= column < column + width <= columns):
+            raise InputError(
+                f"{self.name}: a window of {height}×{width} at row {row}, column {column} does "
+                f"not lie inside the cube's {rows}×{columns} pixels."
+            )
+
+        def cut(array: xr.DataArray, scale: int) -> xr.DataArray:
+            top, left = row * scale, column * scale
+            part = array[..., top : top + height * scale, left : left + width * scale]
+            if "transform" in part.attrs:
+                return part.assign_attrs(transform=_moved(part.attrs["transform"], top, left))
+            return part
+
+        return replace(
+            self,
+            hs=cut(self.hs, 1),
+            pan=cut(self.pan, self.ratio),
+            reference=None if self.reference is None else cut(self.reference, self.ratio),
+            transform=_moved(self.transform, row * self.ratio, column * self.ratio),
+        )
+
+    def select_bands(self, bands: slice | Sequence[int] | np.ndarray) -> Scene:
+        """The same scene with only those bands, in that order."""
+        chosen = bands if isinstance(bands, slice) else np.asarray(bands)
+        reference = None if self.reference is None else self.reference[chosen]
+        return replace(self, hs=self.hs[chosen], reference=reference)
+
+    def wrap(self, cube: np.ndarray) -> xr.DataArray:
+        """Label a cube on the PAN grid with this scene's wavelengths, place and units."""
+        self.check_fusion(cube.shape, "the cube")
+        return _label(cube, self.wavelengths, self.crs, self.transform, self.units)
+
+    def check_fusion(self, shape: Sequence[int], what: str) -> None:
+        if tuple(shape) != self.shape:
+            raise InputError(
+                f"{self.name}: {what} has shape {tuple(shape)}, but the scene's bands on its PAN "
+                f"grid make (band, y, x) = {self.shape}. Check the order of the axes, and that "
+                "both cover the same area and bands."
+            )
+
+    def __repr__(self) -> str:
+        return (
+            f"Scene({self.name!r}, hs={self.hs.shape}, pan={self.pan.shape}, "
+            f"sensor={self.sensor.name!r}, reference={self.reference is not None})"
+        )
+
+
+def band_first(array: Any) -> Any:
+    """Put a labelled array's axes in (band, y, x) order; leave anything else as it is."""
+    if isinstance(array, xr.DataArray) and {"y", "x"} <= set(array.dims):
+        return array if array.dims[-2:] == ("y", "x") else array.transpose(..., "y", "x")
+    return array
+
+
+def no_valid_pixel(scene: Scene) -> InputError:
+    return InputError(
+        f"{scene.name}: every pixel is nodata in the cube or in the PAN. "
+        "Choose another window, or check the nodata value."
+    )
+
+
+def _check_shapes(name: str, hs: tuple[int, ...], pan: tuple[int, ...]) -> int:
+    shapes = f"{name}: the cube has shape {hs} and the PAN {pan}"
+    if 0 in hs or 0 in pan:
+        raise InputError(f"{shapes}, so one of them is empty.")
+    if len(hs) >= 2 and len(pan) >= 2 and hs[-2] > pan[-2] and hs[-1] > pan[-1]:
+        raise InputError(f"{shapes}. They look swapped: give the cube first, then the finer PAN.")
+    if len(hs) != 3 or len(pan) != 2:
+        raise InputError(f"{shapes}. The cube must be (band, y, x) and the PAN (y, x).")
+    ratio = pan[0] // hs[1]
+    if ratio < 2 or pan != (ratio * hs[1], ratio * hs[2]):
+        raise InputError(
+            f"{shapes}: {pan[0] / hs[1]:.4g} PAN pixels per HS pixel down and "
+            f"{pan[1] / hs[2]:.4g} across. The ratio must be one integer of at least 2. Crop both "
+            "to their common area, and check that the cube's axes are (band, y, x)."
+        )
+    return ratio
+
+
+def _checked_wavelengths(name: str, wavelengths: Any, bands: int) -> np.ndarray | None:
+    if wavelengths is None:
+        return None
+    centres = np.asarray(wavelengths)
+    if centres.shape != (bands,):
+        raise InputError(f"{name}: {centres.size} wavelengths were given for {bands} bands.")
+    if centres.dtype.kind not in "fiu" or not (np.isfinite(centres) & (centres >= 100)).all():
+        raise InputError(
+            f"{name}: wavelengths must be numbers in nm, and these start with {centres[:3]}. "
+            "Multiply micrometres by 1000."
+        )
+    return centres.astype(float)
+
+
+def _oddities(cube: np.ndarray, valid: np.ndarray) -> list[str]:
+    lowest, highest = np.nanmin(cube, axis=(1, 2)), np.nanmax(cube, axis=(1, 2))
+    notes = []
+    if not valid.all():
+        notes.append(
+            f"{100 * (1 - valid.mean()):.3g}% of the pixels are nodata: "
+            "they stay nodata, and no statistic or index counts them."
+        )
+    if (lowest < 0).any():
+        notes.append(f"Negative values, down to {lowest.min():.4g}, are kept as they are.")
+    if (lowest == highest).any():
+        notes.append(f"Constant bands, which carry no detail: {_listed(lowest == highest)}.")
+    return notes
+
+
+def _listed(bands: np.ndarray) -> str:
+    return ", ".join(str(band) for band in np.flatnonzero(bands)) + " (counted from 0)"
+
+
+def _moved(
+    transform: Sequence[float] | None, row: int = 0, column: int = 0, scale: int = 1
+) -> tuple[float, ...] | None:
+    """The affine map of a grid that starts at that pixel and has pixels `scale` times as large."""
+    if transform is None:
+        return None
+    a, b, c, d, e, f = transform[:6]
+    east, north = c + a * column + b * row, f + d * column + e * row
+    return a * scale, b * scale, east, d * scale, e * scale, north
+
+
+def _label(
+    values: np.ndarray,
+    wavelengths: np.ndarray | None,
+    crs: str | None,
+    transform: tuple[float, ...] | None,
+    units: str | None,
+    like: Any = None,
+) -> xr.DataArray:
+    coords: dict[str, Any] = {}
+    if wavelengths is not None:
+        coords["wavelength"] = ("band", wavelengths, {"units": "nm"})
+    if transform is not None and transform[1] == transform[3] == 0:  # not a rotated grid
+        coords["y"] = transform[5] + transform[4] * (np.arange(values.shape[-2]) + 0.5)
+        coords["x"] = transform[2] + transform[0] * (np.arange(values.shape[-1]) + 0.5)
+    known = {"crs": crs, "transform": transform, "units": units}
+    inherited = {k: v for k, v in getattr(like, "attrs", {}).items() if k not in known}
+    attrs = inherited | {key: value for key, value in known.items() if value is not None}
+    if crs is not None or transform is not None:
+        import rioxarray  # noqa: F401 (adds `.rio`, which reads those attributes)
+    return xr.DataArray(values, dims=DIMS[-values.ndim :], coords=coords, attrs=attrs)

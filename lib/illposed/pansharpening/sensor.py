@@ -1,0 +1,73 @@
+"""What the methods and indices need to know about an instrument."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from illposed.errors import InputError, unknown
+
+Phase = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """An instrument, as data.
+
+    The MTF gains are the share of contrast that the optics keep at the Nyquist frequency.
+    `pan_range` is in nm. `phase` is the (row, column) on the PAN grid where the centre of the
+    first HS pixel lies; None follows the published convention, half the ratio rounded down.
+    """
+
+    name: str = "generic"
+    mtf_gain: float = 0.3
+    pan_mtf_gain: float = 0.15
+    pan_range: tuple[float, float] = (400.0, 700.0)
+    phase: Phase | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("mtf_gain", "pan_mtf_gain"):
+            if not 0 < getattr(self, field) < 1:
+                raise InputError(f"{field} must lie between 0 and 1, not {getattr(self, field)}.")
+        if len(self.pan_range) != 2 or not self.pan_range[0] < self.pan_range[1]:
+            raise InputError(f"pan_range must be (shortest, longest) in nm, not {self.pan_range}.")
+        if self.phase is not None and not (
+            np.shape(self.phase) == (2,) and np.isfinite(self.phase).all()
+        ):
+            raise InputError(f"phase must be (row, column) in PAN pixels, not {self.phase}.")
+
+    def phase_at(self, ratio: int) -> Phase:
+        return sampling_phase(ratio, self.phase)
+
+    def pan_bands(self, wavelengths: np.ndarray | None) -> np.ndarray | None:
+        """Indices of the bands that the PAN sees, or None if the wavelengths are unknown."""
+        if wavelengths is None:
+            return None
+        shortest, longest = self.pan_range
+        return np.flatnonzero((wavelengths >= shortest) & (wavelengths <= longest))
+
+
+def sampling_phase(ratio: int, phase: Phase | None = None) -> Phase:
+    row, column = (ratio // 2, ratio // 2) if phase is None else phase
+    return float(row), float(column)
+
+
+# The gains of Landsat 8 and EO-1 are the generic ones, not measurements of those instruments.
+SENSORS = {
+    sensor.name: sensor
+    for sensor in (
+        Sensor(),
+        Sensor("PRISMA", pan_mtf_gain=0.2),
+        Sensor("Landsat-8", pan_range=(500.0, 680.0)),
+        Sensor("EO-1", pan_range=(480.0, 690.0)),
+    )
+}
+
+
+def find_sensor(sensor: str | Sensor) -> Sensor:
+    """The sensor of that name, in any letter case."""
+    if isinstance(sensor, Sensor):
+        return sensor
+    for name, known in SENSORS.items():
+        if name.casefold() == str(sensor).casefold():
+            return known
+    raise unknown("sensor", str(sensor), list(SENSORS))

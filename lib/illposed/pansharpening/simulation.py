@@ -1,0 +1,120 @@
+"""Scenes whose truth is known: Wald's protocol, and a pair simulated from one cube."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from illposed.errors import InputError
+from illposed.pansharpening.nodata import (
+    as_float32,
+    as_tensor,
+    fill,
+    finite_pixels,
+    mark_cube,
+    shrink_mask,
+)
+from illposed.pansharpening.physics import degrade
+from illposed.pansharpening.scene import Scene, band_first
+from illposed.pansharpening.sensor import Sensor, find_sensor
+
+
+def reduce_scene(scene: Scene) -> Scene:
+    """Wald's protocol: degrade both images by the ratio, so that the observed cube is the truth."""
+    ratio, sensor = scene.ratio, scene.sensor
+    part = scene.window(0, 0, *_whole_multiples(scene.name, scene.hs.shape, ratio))
+    transform = None
+    if part.transform is not None:
+        transform = np.multiply(part.transform, [ratio, ratio, 1] * 2).tolist()
+    return Scene.from_arrays(
+        _observed(part.hs.values, ratio, sensor.mtf_gain, sensor),
+        _observed(part.pan.values, ratio, sensor.pan_mtf_gain, sensor),
+        part.wavelengths,
+        reference=part.hs.values,
+        sensor=sensor,
+        name=scene.name,
+        nodata=None,
+        crs=scene.crs,
+        transform=transform,
+        units=scene.units,
+        notes=[*scene.notes, f"Both images were degraded by {ratio} (Wald's protocol)."],
+        simulated_pan=scene.simulated_pan,
+    )
+
+
+def simulate_scene(
+    cube: Any,
+    wavelengths: Any = None,
+    *,
+    ratio: int = 6,
+    sensor: str | Sensor = "generic",
+    name: str = "scene",
+    nodata: float | None = 0.0,
+    crs: str | None = None,
+    transform: Sequence[float] | None = None,
+    units: str | None = None,
+    notes: Iterable[str] = (),
+) -> Scene:
+    """Take a (band, y, x) cube as the truth, and make the pair that the sensor would observe.
+
+    The PAN is the mean of the bands in the sensor's PAN range, or of all bands if none is known
+    to lie there. Rows and columns beyond a multiple of the ratio are dropped.
+    """
+    if wavelengths is None and "wavelength" in getattr(cube, "coords", ()):
+        wavelengths = cube["wavelength"].values
+    instrument, truth = find_sensor(sensor), as_float32(band_first(cube), "cube")
+    if truth.ndim != 3:
+        raise InputError(f"{name}: the cube has shape {truth.shape}; it must be (band, y, x).")
+    if wavelengths is not None and np.shape(wavelengths) != (len(truth),):
+        raise InputError(f"{name}: {np.size(wavelengths)} wavelengths for {len(truth)} bands.")
+    height, width = _whole_multiples(name, truth.shape, ratio)
+    truth, centres = truth[:, :height, :width], None
+    if wavelengths is not None:
+        centres = np.asarray(wavelengths, dtype=float)
+    notes = list(notes)
+    usable = (np.isfinite(truth) & (truth != np.float32(nodata) if nodata else True)).any((1, 2))
+    if usable.any() and not usable.all():
+        notes.append(f"{(~usable).sum()} bands without any data were dropped.")
+        truth, centres = truth[usable], None if centres is None else centres[usable]
+    truth = mark_cube(truth, nodata)
+    seen = instrument.pan_bands(centres)
+    if seen is None or not len(seen):
+        seen, source = np.arange(len(truth)), "all bands"
+    else:
+        source = "the {} bands within {:g}–{:g} nm".format(len(seen), *instrument.pan_range)
+    notes.append(f"The PAN is simulated as the mean of {source}; the cube is degraded by {ratio}.")
+    return Scene.from_arrays(
+        _observed(truth, ratio, instrument.mtf_gain, instrument),
+        truth[seen].mean(axis=0),
+        centres,
+        reference=truth,
+        sensor=instrument,
+        name=name,
+        nodata=None,
+        crs=crs,
+        transform=transform,
+        units=units,
+        notes=notes,
+        simulated_pan=True,
+    )
+
+
+def _whole_multiples(name: str, shape: Sequence[int], ratio: int) -> tuple[int, int]:
+    if not isinstance(ratio, int | np.integer) or ratio < 2:
+        raise InputError(f"{name}: the ratio must be an integer of at least 2, not {ratio}.")
+    if min(shape[-2:]) < ratio:
+        raise InputError(
+            f"{name}: a cube of {shape[-2]}×{shape[-1]} pixels is too small to be degraded by "
+            f"{ratio}. Use a larger scene or window."
+        )
+    return shape[-2] // ratio * ratio, shape[-1] // ratio * ratio
+
+
+def _observed(values: np.ndarray, ratio: int, gain: float, sensor: Sensor) -> np.ndarray:
+    """Degrade, leaving nodata in every coarse pixel that covers any."""
+    images = as_tensor(values, torch.device("cpu"))
+    valid = finite_pixels(images)
+    coarse = degrade(fill(images, valid), ratio, gain, sensor.phase).numpy()
+    coarse[..., ~shrink_mask(valid, ratio)] = np.nan
+    return coarse
