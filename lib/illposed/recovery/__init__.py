@@ -1,0 +1,1 @@
+"""Recovery of an image from measurements whose operator is unknown."""

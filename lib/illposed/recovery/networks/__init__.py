@@ -1,0 +1,1 @@
+"""The networks. Each maps measurements (N, C, h, w) to images (N, C, H, W)."""

@@ -1,0 +1,1 @@
+"""The tasks: each turns source images into training, validation and test pairs."""

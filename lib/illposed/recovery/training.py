@@ -1,0 +1,249 @@
+"""The one training loop, on Accelerate: seeded, resumable and data-parallel."""
+
+import json
+import math
+import os
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from illposed.atomic import writing
+from illposed.errors import InputError, unknown
+from illposed.progress import track
+from illposed.recovery.similarity import ssim
+
+LOSSES = ("l2", "l2+l1", "l2+ssim")
+CHECKPOINT_FORMAT = "illposed-checkpoint-1"
+PIXELS_AT_ONCE = 2**18  # larger batches are accumulated in parts, which bounds the memory
+DIVERGED = 1000  # times the first loss
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How a network is trained. The batch is shared among the processes, if there are several."""
+
+    steps: int = 300
+    batch_size: int = 8
+    learning_rate: float = 2e-3
+    encoder_rate: float = 1e-3  # for the Vision Transformer alone
+    loss: str = "l2+ssim"
+    seed: int = 0
+    mixed_precision: bool = True  # bfloat16, where the hardware has it
+
+    def __post_init__(self) -> None:
+        if self.loss not in LOSSES:
+            raise unknown("loss", self.loss, LOSSES)
+        for name in ("steps", "batch_size", "learning_rate", "encoder_rate"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"{name} is {getattr(self, name)}: give a number above 0.")
+
+
+def loss_of(estimate: Tensor, target: Tensor, kind: str) -> Tensor:
+    """The three losses of the paper's Table 2. It gives no weights: 0.1 is our choice."""
+    error = estimate - target
+    loss = error.square().mean()
+    if kind == "l2+l1":
+        return loss + 0.1 * error.abs().mean()
+    if kind == "l2+ssim":
+        return loss + 0.1 * (1 - ssim(estimate, target).mean())
+    return loss
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 is native there. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def images_at_once(images: Tensor) -> int:
+    return max(1, PIXELS_AT_ONCE // (images.shape[-2] * images.shape[-1]))
+
+
+@torch.no_grad()
+def predict(model: nn.Module, y: Tensor) -> Tensor:
+    """Apply a model to many measurements, in float32. The result lies where `y` does."""
+    device = next(iter(model.state_dict().values())).device
+    parts = y.split(images_at_once(y))
+    return torch.cat([model(part.to(device)).to(y.device) for part in parts])
+
+
+def batches(pairs: int, schedule: Schedule) -> Tensor:
+    """The pairs of every step, (steps, batch): shuffled passes, fixed by the seed alone."""
+    generator = torch.Generator().manual_seed(schedule.seed)
+    needed = schedule.steps * schedule.batch_size
+    passes = [torch.randperm(pairs, generator=generator) for _ in range(-(-needed // pairs))]
+    return torch.cat(passes)[:needed].view(schedule.steps, -1)
+
+
+def _rate_factor(step: int, steps: int) -> float:
+    """Warm up over the first twentieth of the steps, then decay linearly."""
+    warm_up = max(1, steps // 20)
+    return min((step + 1) / warm_up, (steps - step) / max(1, steps - warm_up))
+
+
+def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
+    encoder = [p for name, p in model.named_parameters() if ".vit." in name]
+    others = [p for name, p in model.named_parameters() if ".vit." not in name]
+    groups = [
+        {"params": parameters, "peak": rate}
+        for parameters, rate in ((encoder, schedule.encoder_rate), (others, schedule.learning_rate))
+        if parameters
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+
+def _validation_psnr(model: nn.Module, y: Tensor, x: Tensor) -> float:
+    errors = (predict(model, y) - x).square().mean((1, 2, 3))
+    return float(-10 * errors.clamp_min(1e-12).log10().mean())
+
+
+@dataclass
+class _State:
+    """All that a run needs to go on from where it stopped."""
+
+    model: nn.Module
+    optimiser: torch.optim.Optimizer
+    best: dict[str, Tensor]
+    curve: list[dict[str, float]]
+    first_loss: float = math.inf
+
+    def save(self, path: Path, schedule: Schedule) -> None:
+        tensors = {f"model/{name}": value for name, value in self.model.named_parameters()}
+        tensors |= {f"best/{name}": value for name, value in self.best.items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}
+        record = {"schedule": asdict(schedule), "curve": self.curve, "first_loss": self.first_loss}
+        with writing(path) as temporary:
+            save_file(
+                {name: value.detach().contiguous() for name, value in tensors.items()},
+                temporary,
+                {"format": CHECKPOINT_FORMAT, "record": json.dumps(record)},
+            )
+
+    def load(self, path: Path, schedule: Schedule) -> None:
+        refusal = InputError(
+            f"{path} is damaged or is the checkpoint of another run: delete it to start afresh."
+        )
+        try:
+            with safe_open(path, "pt") as file:
+                header = file.metadata() or {}
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise refusal from error
+        if header.get("format") != CHECKPOINT_FORMAT:
+            raise refusal
+        record = json.loads(header["record"])
+        if record["schedule"] != asdict(schedule):
+            raise refusal
+        self.curve, self.first_loss = record["curve"], record["first_loss"]
+        state = self.optimiser.state_dict()
+        parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
+        for key, value in tensors.items():
+            if key.startswith("optimiser/"):
+                _, index, name = key.split("/")
+                if value.ndim:  # the fused optimiser needs its parameter's memory layout
+                    value = torch.empty_like(parameters[int(index)]).copy_(value)
+                state["state"].setdefault(int(index), {})[name] = value
+        self.optimiser.load_state_dict(state)
+        for name, parameter in self.model.named_parameters():
+            parameter.data.copy_(tensors[f"model/{name}"])
+            self.best[name] = tensors[f"best/{name}"]
+
+
+def train(
+    model: nn.Module,
+    training: tuple[Tensor, Tensor],
+    validation: tuple[Tensor, Tensor],
+    schedule: Schedule,
+    device: torch.device,
+    checkpoint: Path | None = None,
+    checkpoint_seconds: float = 30.0,
+    label: str = "Training",
+) -> list[dict[str, float]]:
+    """Train on (y, x) pairs, and leave the model at its best validation PSNR.
+
+    Returns the learning curve. A run that finds its `checkpoint` goes on from there, and ends
+    exactly as if it had never stopped.
+    """
+    from accelerate import Accelerator
+
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    accelerator = Accelerator(
+        cpu=several and device.type == "cpu", device_placement=False, mixed_precision="no"
+    )
+    if schedule.batch_size % accelerator.num_processes:
+        raise InputError(
+            f"batch_size is {schedule.batch_size}, which {accelerator.num_processes} processes "
+            "cannot share equally: choose a multiple of their number."
+        )
+    if several and device.type != "cpu":
+        device = accelerator.device
+    model.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = _optimiser(model, schedule)
+    state = _State(model, optimiser, {}, [])
+    if checkpoint is not None and checkpoint.exists():
+        state.load(checkpoint, schedule)
+    shared = accelerator.prepare_model(model)
+    y, x = training
+    order = batches(len(x), schedule)[:, accelerator.process_index :: accelerator.num_processes]
+    mixed = schedule.mixed_precision and has_bfloat16(device)
+    interval = min(200, math.ceil(schedule.steps / 8))
+    done = int(state.curve[-1]["step"]) if state.curve else 0
+    seconds = state.curve[-1]["seconds"] if state.curve else 0.0
+    clock = time.process_time if device.type == "cpu" else time.perf_counter
+    started, saved_at = clock() - seconds, time.monotonic()
+    losses: list[Tensor] = []  # stay on the device until the next check
+
+    for step in track(range(done, schedule.steps), label):
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * _rate_factor(step, schedule.steps)
+        total = torch.zeros((), device=device)
+        for part in order[step].split(images_at_once(x)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                estimate = shared(y[part].to(device, non_blocking=True))
+            loss = loss_of(estimate.float(), x[part].to(device, non_blocking=True), schedule.loss)
+            loss = loss * (len(part) / order.shape[1])
+            accelerator.backward(loss)
+            total += loss.detach()
+        losses.append(total)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=device.type != "mps")
+        optimiser.step()
+        optimiser.zero_grad()
+        if (step + 1) % interval and step + 1 < schedule.steps:
+            continue
+
+        recent = accelerator.reduce(torch.stack(losses), "mean").cpu().numpy()
+        losses.clear()
+        if not state.curve:
+            state.first_loss = float(recent[0])
+        psnr = _validation_psnr(model, *validation)
+        if not (np.median(recent) < DIVERGED * max(state.first_loss, 0.01) and math.isfinite(psnr)):
+            raise InputError(
+                f"{label} diverged by step {step + 1}: the loss went from {state.first_loss:.3g} "
+                f"to {recent[-1]:.3g}. Lower the learning rate (now {schedule.learning_rate:g})."
+            )
+        if all(psnr > point["validation PSNR"] for point in state.curve):
+            state.best = {name: p.detach().clone() for name, p in model.named_parameters()}
+        state.curve.append(
+            {
+                "step": step + 1,
+                "loss": float(recent.mean()),
+                "validation PSNR": psnr,
+                "seconds": clock() - started,
+            }
+        )
+        due = time.monotonic() - saved_at >= checkpoint_seconds and step + 1 < schedule.steps
+        if checkpoint is not None and due and accelerator.is_main_process:
+            state.save(checkpoint, schedule)
+            saved_at = time.monotonic()
+
+    model.load_state_dict(state.best, strict=False)
+    accelerator.wait_for_everyone()
+    return state.curve
