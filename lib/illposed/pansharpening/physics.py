@@ -35,6 +35,25 @@ def interpolate(images: Tensor, ratio: int, phase: Phase | None = None) -> Tenso
     return interpolator(images.shape[-2:], ratio, phase)(images)
 
 
+def sample(images: Tensor, ratio: int, phase: Phase | None = None) -> Tensor:
+    """The values at the centres of the HS pixels, without any blur."""
+    axes = (
+        Banded.sampling(start + ratio * np.arange(n // ratio), n, linear, 1, "replicate")
+        for n, start in zip(images.shape[-2:], sampling_phase(ratio, phase), strict=True)
+    )
+    return Separable(*axes)(images)
+
+
+def restrict(images: Tensor, ratio: int, phase: Phase | None = None) -> Tensor:
+    """The HS-grid image whose interpolation is nearest, so statistics can use the small grid."""
+    return restrictor(images.shape[-2:], ratio, phase)(images)
+
+
+def restrictor(shape: Sequence[int], ratio: int, phase: Phase | None = None) -> Separable:
+    """`restrict` as an operator on PAN-grid images of that shape."""
+    return shrinker(shape, ratio, phase, _lagrange, _LAGRANGE_REACH)
+
+
 def degrader(
     shape: Sequence[int],
     ratio: int,
