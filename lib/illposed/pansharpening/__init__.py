@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from illposed.pansharpening.fusion import fuse, fuse_rows
     from illposed.pansharpening.indices import INDICES
-    from illposed.pansharpening.loading import load_scenes, open_scene
+    from illposed.pansharpening.loading import open_scene
     from illposed.pansharpening.methods import METHODS
     from illposed.pansharpening.scene import Scene
     from illposed.pansharpening.scoring import score
     from illposed.pansharpening.sensor import SENSORS, Sensor
     from illposed.pansharpening.simulation import reduce_scene, simulate_scene
+    from illposed.pansharpening.sources import load_scenes
 
 _HOMES = {
     "INDICES": "indices",
@@ -24,7 +25,7 @@ _HOMES = {
     "Sensor": "sensor",
     "fuse": "fusion",
     "fuse_rows": "fusion",
-    "load_scenes": "loading",
+    "load_scenes": "sources",
     "open_scene": "loading",
     "reduce_scene": "simulation",
     "score": "scoring",

@@ -76,8 +76,8 @@ class Scene:
         centres = _checked_wavelengths(name, wavelengths, len(cube))
         grid = None if transform is None else tuple(float(value) for value in transform[:6])
         scene = cls(
-            _label(cube, centres, crs, _moved(grid, scale=ratio), units, like=hs),
-            _label(image, None, crs, grid, None, like=pan),
+            label(cube, centres, crs, _moved(grid, scale=ratio), units, like=hs),
+            label(image, None, crs, grid, None, like=pan),
             sensor=find_sensor(sensor),
             name=name,
             notes=tuple(notes),
@@ -172,7 +172,7 @@ class Scene:
     def wrap(self, cube: np.ndarray) -> xr.DataArray:
         """Label a cube on the PAN grid with this scene's wavelengths, place and units."""
         self.check_fusion(cube.shape, "the cube")
-        return _label(cube, self.wavelengths, self.crs, self.transform, self.units)
+        return label(cube, self.wavelengths, self.crs, self.transform, self.units)
 
     def check_fusion(self, shape: Sequence[int], what: str) -> None:
         if tuple(shape) != self.shape:
@@ -265,14 +265,15 @@ def _moved(
     return a * scale, b * scale, east, d * scale, e * scale, north
 
 
-def _label(
-    values: np.ndarray,
+def label(
+    values: Any,
     wavelengths: np.ndarray | None,
     crs: str | None,
     transform: tuple[float, ...] | None,
     units: str | None,
     like: Any = None,
 ) -> xr.DataArray:
+    """Name the axes of a cube or an image, and attach what is known. `like` lends its attrs."""
     coords: dict[str, Any] = {}
     if wavelengths is not None:
         coords["wavelength"] = ("band", wavelengths, {"units": "nm"})
@@ -280,7 +281,8 @@ def _label(
         coords["y"] = transform[5] + transform[4] * (np.arange(values.shape[-2]) + 0.5)
         coords["x"] = transform[2] + transform[0] * (np.arange(values.shape[-1]) + 0.5)
     known = {"crs": crs, "transform": transform, "units": units}
-    inherited = {k: v for k, v in getattr(like, "attrs", {}).items() if k not in known}
+    lent = getattr(like, "attrs", {})
+    inherited = {k: v for k, v in lent.items() if k not in known and v is not None}
     attrs = inherited | {key: value for key, value in known.items() if value is not None}
     if crs is not None or transform is not None:
         import rioxarray  # noqa: F401 (adds `.rio`, which reads those attributes)

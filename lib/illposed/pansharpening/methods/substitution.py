@@ -20,7 +20,12 @@ _PRACS_STRENGTH = 0.95
 
 def bt_h(strips: Strips) -> Rule:
     """F = (E - haze) · P / I + haze: the Brovey transform, with each band's minimum as its haze."""
-    (moments,) = gather(strips, lambda s: [s.hs, s.degrade(s.pan)])
+
+    def smooth_pan(strip: Observation) -> Tensor:
+        smooth = physics.blur(strip.pan, strip.ratio, strip.sensor.mtf_gain)
+        return physics.restrict(smooth, strip.ratio, strip.phase)
+
+    (moments,) = gather(strips, lambda s: [s.hs, smooth_pan(s)])
     bands, haze = slice(0, -1), _lowest_values(strips)
     weights = moments.regress(-1, bands, intercept=False)
     mean = float(weights @ (moments.mean[bands] - haze))
