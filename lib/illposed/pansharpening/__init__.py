@@ -3,8 +3,9 @@
 Names are imported on first use, so that importing the package costs nothing.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from illposed.lazy import exports
 
 if TYPE_CHECKING:
     from illposed.pansharpening.fusion import fuse, fuse_rows
@@ -17,20 +18,6 @@ if TYPE_CHECKING:
     from illposed.pansharpening.simulation import reduce_scene, simulate_scene
     from illposed.pansharpening.sources import load_scenes
 
-_HOMES = {
-    "INDICES": "indices",
-    "METHODS": "methods",
-    "SENSORS": "sensor",
-    "Scene": "scene",
-    "Sensor": "sensor",
-    "fuse": "fusion",
-    "fuse_rows": "fusion",
-    "load_scenes": "sources",
-    "open_scene": "loading",
-    "reduce_scene": "simulation",
-    "score": "scoring",
-    "simulate_scene": "simulation",
-}
 __all__ = [
     "INDICES",
     "METHODS",
@@ -45,13 +32,15 @@ __all__ = [
     "score",
     "simulate_scene",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = exports(
+    __name__,
+    fusion=["fuse", "fuse_rows"],
+    indices=["INDICES"],
+    loading=["open_scene"],
+    methods=["METHODS"],
+    scene=["Scene"],
+    scoring=["score"],
+    sensor=["SENSORS", "Sensor"],
+    simulation=["reduce_scene", "simulate_scene"],
+    sources=["load_scenes"],
+)

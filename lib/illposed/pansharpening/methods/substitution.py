@@ -16,17 +16,19 @@ from illposed.pansharpening.observation import Observation
 from illposed.pansharpening.strips import Block, Formula, Rule, Strips, blocks
 
 _PRACS_STRENGTH = 0.95
+_HAZE_MARGIN = 0.5  # deviations below a band's minimum; at 0, the darkest pixel's gain is P / 0
 
 
 def bt_h(strips: Strips) -> Rule:
-    """F = (E - haze) · P / I + haze: the Brovey transform, with each band's minimum as its haze."""
+    """F = (E - haze) · P / I + haze: the Brovey transform of the haze-free bands."""
 
     def smooth_pan(strip: Observation) -> Tensor:
         smooth = physics.blur(strip.pan, strip.ratio, strip.sensor.mtf_gain)
         return physics.restrict(smooth, strip.ratio, strip.phase)
 
     (moments,) = gather(strips, lambda s: [s.hs, smooth_pan(s)])
-    bands, haze = slice(0, -1), _lowest_values(strips)
+    bands = slice(0, -1)
+    haze = _lowest_values(strips) - _HAZE_MARGIN * moments.deviation[bands]
     weights = moments.regress(-1, bands, intercept=False)
     mean = float(weights @ (moments.mean[bands] - haze))
     deviation = (weights @ moments.covariance[bands, bands] @ weights).clamp_min(0).sqrt()
@@ -37,8 +39,7 @@ def bt_h(strips: Strips) -> Rule:
         clear = strip.hs - floor[:, None, None]
         intensity = strip.interpolate(mix(weights, clear))
         matched = (strip.pan - float(moments.mean[-1])) * contrast + mean
-        # Where the intensity nears 0 the gain explodes, so it is bounded either way.
-        gain = (matched / intensity).nan_to_num(1.0).clamp(-filters.LARGEST_GAIN, filters.LARGEST_GAIN)
+        gain = filters.bounded_ratio(matched, intensity)
         return lambda block: (
             block.interpolate(clear).mul_(block.image(gain)).add_(block.per_band(floor))
         )

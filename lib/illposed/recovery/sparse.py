@@ -1,0 +1,119 @@
+"""Sparse recovery in the cosine basis, on an operator that was estimated from the pairs."""
+
+import math
+
+import numpy as np
+import torch
+from scipy import fft
+from torch import Tensor, nn
+
+from illposed.recovery.linear import LinearMap, Pairs
+
+MOST_ATOMS = 1024  # the lowest frequencies of a block
+FISTA_STEPS = 150
+_VALIDATION_IMAGES = 24
+
+
+def omp(gram: Tensor, matches: Tensor, atoms: int) -> Tensor:
+    """Orthogonal matching pursuit for many signals at once, from DᵀD and the rows yᵀD.
+
+    Each step takes the atom that best matches the residual, and refits all taken so far.
+    """
+    parts = matches.split(max(1, 2**21 // (atoms * len(gram))))
+    return torch.cat([_pursue(gram, part.clone(), atoms) for part in parts])
+
+
+def _pursue(gram: Tensor, matches: Tensor, atoms: int) -> Tensor:
+    count, size = matches.shape
+    # Row k holds every atom's product with the k-th orthonormal direction taken.
+    directions, amounts = matches.new_zeros(count, atoms, size), matches.new_zeros(count, atoms)
+    chosen = torch.zeros(count, atoms, dtype=torch.long, device=gram.device)
+    floor = 1e-6 * gram.diagonal().max()
+    for k in range(atoms):
+        best = matches.abs().argmax(dim=1, keepdim=True)
+        known = directions[:, :k].gather(2, best[:, None].expand(-1, k, 1))
+        new = torch.baddbmm(gram[best], known.mT, directions[:, :k], alpha=-1)[:, 0]
+        energy = new.gather(1, best)
+        scale = torch.where(energy > floor, energy.rsqrt(), 0.0)  # 0: it adds nothing new
+        amounts[:, k : k + 1] = matches.gather(1, best) * scale
+        directions[:, k], chosen[:, k : k + 1] = new.mul_(scale), best
+        matches.addcmul_(new, amounts[:, k : k + 1], value=-1)
+    triangle = directions.gather(2, chosen[:, None].expand(-1, atoms, -1))
+    diagonal = triangle.diagonal(dim1=1, dim2=2)
+    diagonal += diagonal == 0
+    weights = torch.linalg.solve_triangular(triangle, amounts[..., None], upper=True)[..., 0]
+    return torch.zeros_like(matches).scatter_add_(1, chosen, weights)
+
+
+def fista(gram: Tensor, matches: Tensor, penalty: float, steps: int = FISTA_STEPS) -> Tensor:
+    """Minimise ½|y - Dc|² + penalty·|c|₁: a gradient step, shrinkage, and momentum."""
+    rate = 1 / _largest_eigenvalue(gram)
+    codes = ahead = torch.zeros_like(matches)
+    momentum = 1.0
+    for _ in range(steps):
+        moved = torch.addmm(ahead + rate * matches, ahead, gram, alpha=-rate)
+        previous, codes = codes, nn.functional.softshrink(moved, rate * penalty)
+        last, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
+        ahead = codes + (last - 1) / momentum * (codes - previous)
+    return codes
+
+
+class SparseSolver(nn.Module):
+    """`setting` is the number of atoms for OMP, and the penalty for FISTA."""
+
+    basis: Tensor
+    dictionary: Tensor
+    gram: Tensor
+
+    def __init__(self, operator: LinearMap, x_shape: tuple[int, ...], kind: str, setting: float) -> None:
+        super().__init__()
+        self.operator, self.shape, self.kind, self.setting = operator, tuple(x_shape), kind, setting
+        basis = cosine_atoms(operator.layout.block_shape(x_shape))
+        dictionary = operator.times(basis)  # each atom, as the instrument would see it
+        for name, value in (("basis", basis), ("dictionary", dictionary), ("gram", dictionary @ dictionary.T)):
+            self.register_buffer(name, value, persistent=False)
+
+    def matches(self, y: Tensor) -> Tensor:
+        return (self.operator.layout.rows(y) - self.operator.output_mean) @ self.dictionary.T
+
+    def forward(self, y: Tensor) -> Tensor:
+        if self.kind == "OMP":
+            codes = omp(self.gram, self.matches(y), int(self.setting))
+        else:
+            codes = fista(self.gram, self.matches(y), self.setting)
+        return self.operator.layout.images(codes @ self.basis + self.operator.input_mean, self.shape)
+
+
+def tuned_solver(operator: LinearMap, validation: Pairs, kind: str) -> SparseSolver:
+    """The solver with the setting that does best on the validation pairs."""
+    y, x = (images[:_VALIDATION_IMAGES] for images in validation)
+    solver = SparseSolver(operator, x.shape[1:], kind, 1)
+    settings: list[float]
+    if kind == "OMP":
+        settings = [2**n for n in range(8) if 2**n <= min(solver.dictionary.shape)]
+    else:
+        typical = float(solver.matches(y).abs().amax(dim=1).mean())
+        settings = [typical * 10 ** (-n / 2) for n in range(1, 11)]
+
+    def error(setting: float) -> float:
+        solver.setting = setting
+        return float((solver(y) - x).square().mean().nan_to_num(math.inf))
+
+    solver.setting = min(settings, key=error)
+    return solver
+
+
+def cosine_atoms(shape: tuple[int, int, int]) -> Tensor:
+    """Orthonormal rows: the slowest cosines over a (channel, y, x) block."""
+    frequencies = np.indices(shape).reshape(3, -1)
+    order = np.argsort(np.hypot(*(frequencies[1:] / np.array(shape[1:])[:, None])), kind="stable")
+    chosen = frequencies[:, order[:MOST_ATOMS]]
+    axes = [fft.dct(np.eye(n), norm="ortho", axis=0)[k] for n, k in zip(shape, chosen, strict=True)]
+    return torch.from_numpy(np.einsum("ac,ay,ax->acyx", *axes)).flatten(1).float()
+
+
+def _largest_eigenvalue(gram: Tensor) -> float:
+    vector = gram.diagonal().clone()
+    for _ in range(30):
+        vector = gram @ (vector / vector.norm().clamp_min(1e-30))
+    return 1.02 * float(vector.norm()) or 1.0

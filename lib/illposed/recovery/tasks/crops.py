@@ -1,0 +1,62 @@
+"""Cutting many small targets from a few large pictures."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from illposed.recovery.tasks.task import Split, held_out_counts
+
+Pictures = Mapping[str, Sequence[Tensor]]  # the (C, H, W) pictures of each source
+_ATTEMPTS = 20
+
+
+def resized(picture: Tensor, shape: Sequence[int]) -> Tensor:
+    return interpolate(picture[None], tuple(shape), mode="bilinear", antialias=True)[0]
+
+
+def with_short_side(picture: Tensor, side: int) -> Tensor:
+    scale = side / min(picture.shape[1:])
+    return resized(picture, [round(length * scale) for length in picture.shape[1:]])
+
+
+def random_crops(
+    pictures: Pictures, count: int, size: int, seed: int, turn: bool = False, least_mean: float = 0
+) -> tuple[Tensor, list[str]]:
+    """Crops from each source in turn, mirrored at random, and if `turn` rotated too.
+
+    A crop darker than `least_mean` is drawn again, a limited number of times.
+    """
+    random, names = np.random.default_rng(seed), list(pictures)
+    sources = [names[n % len(names)] for n in range(count)]
+    crops = []
+    for source in sources:
+        for _ in range(_ATTEMPTS):
+            picture = pictures[source][random.integers(len(pictures[source]))]
+            top, left = (random.integers(length - size + 1) for length in picture.shape[1:])
+            crop = picture[:, top : top + size, left : left + size]
+            if crop.mean() >= least_mean:
+                break
+        crop = crop.flip(2) if random.random() < 0.5 else crop
+        crops.append(crop.rot90(int(random.integers(4)), (1, 2)) if turn else crop)
+    return torch.stack(crops), sources
+
+
+def cropped_splits(
+    pictures: Pictures,
+    parts: Sequence[Sequence[str]],
+    pairs: int,
+    size: int,
+    measure: Callable[[Tensor, int], Tensor],
+    turn: bool = False,
+    least_mean: float = 0,
+) -> list[Split]:
+    """Training, validation and test pairs. `measure` takes targets, and a seed for its noise."""
+    splits = []
+    for seed, (names, count) in enumerate(zip(parts, held_out_counts(pairs), strict=True)):
+        own = {name: pictures[name] for name in names}
+        x, sources = random_crops(own, count, size, seed, turn, least_mean)
+        splits.append(Split(measure(x, seed), x, sources))
+    return splits

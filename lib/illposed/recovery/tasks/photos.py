@@ -1,0 +1,59 @@
+"""Photographs, with every 16×16 patch scrambled by one orthonormal map."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from illposed.data.fetch import fetch
+from illposed.data.pictures import find_pictures, read_pictures
+from illposed.errors import InputError
+from illposed.recovery.operators import PATCH, measure_patches, patch_matrix, rescale
+from illposed.recovery.tasks.crops import cropped_splits, with_short_side
+from illposed.recovery.tasks.task import Task, split_sources
+
+OTHER_CATEGORY = "segmentation"  # a folder of the open set that no model trains on
+
+
+def photo_task(
+    data: str, size: int, pairs: int, keep: float = 0.25, scaling: str = "global", colour: bool = False
+) -> Task:
+    if size % PATCH:
+        raise InputError(f"size is {size}, but photos are measured in 16-pixel patches. Try 64.")
+    matrix, skipped = patch_matrix(keep), {}  # type: ignore[var-annotated]
+
+    def measure(x: Tensor, seed: int = 0) -> Tensor:
+        return rescale(measure_patches(x, matrix), scaling)
+
+    folder = fetch(data or "photos") if data in ("", "imagenet") else Path(data).expanduser()
+    paths = [path for path in find_pictures(folder) if data or path.parent.name != OTHER_CATEGORY]
+    most = max(10, round(pairs / 0.7))  # more would go unused
+    pictures = load_photos(paths[:: max(1, len(paths) // most)], size, colour, skipped)
+    parts = split_sources(list(pictures), str(folder))
+    training, validation, test = cropped_splits(pictures, parts, pairs, size, measure)
+    origin = f"pictures in {folder.name}" if data else "open photographs, standing in for ImageNet"
+    return Task(
+        f"photos {keep:.0%}" + ("" if scaling == "global" else f", {scaling}"),
+        training,
+        validation,
+        test,
+        f"{size}-pixel {'colour' if colour else 'grey'} crops of {len(pictures)} {origin}",
+        measure=measure,
+        patch_floor=True,
+        notes=tuple(f"Left out: {reason}" for reason in skipped.values()),
+        stand_in=data != "imagenet",
+    )
+
+
+def load_photos(
+    paths: list[Path], size: int, colour: bool, skipped: dict[str, str] | None = None
+) -> dict[str, list[Tensor]]:
+    """Pictures at the paper's scale, about 224 pixels on the short side."""
+    side = max(224, size * 8 // 7)
+    read = read_pictures(paths, 3 if colour else 1, skipped)
+    return {str(path): [with_short_side(torch.from_numpy(values), side)] for path, values in read}
+
+
+def other_photos(size: int, colour: bool, count: int = 24) -> dict[str, list[Tensor]]:
+    """Open photographs of a category that the open task leaves out."""
+    return load_photos(find_pictures(fetch("photos") / OTHER_CATEGORY)[:count], size, colour)

@@ -1,0 +1,94 @@
+"""A recovery task: pairs to learn from, to choose with and to be tested on."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from illposed.errors import InputError
+from illposed.fingerprints import fingerprint
+from illposed.recovery.networks.frame import Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Measurements y and targets x, (N, C, H, W), with the source that each pair came from."""
+
+    y: Tensor
+    x: Tensor
+    sources: list[str]
+    data_range: Tensor | float = 1.0
+
+    @property
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        return self.y, self.x
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`aligned` says that a measurement is already a blurred picture of its target.
+
+    `measure` is the simulated instrument, which no method is given. Targets were divided by
+    `x_scale`. `stand_in` is true unless the data are the paper's own.
+    """
+
+    name: str
+    training: Split
+    validation: Split
+    test: Split
+    description: str
+    aligned: bool = False
+    measure: Callable[[Tensor], Tensor] | None = None
+    patch_floor: bool = False
+    x_scale: float = 1.0
+    notes: tuple[str, ...] = ()
+    stand_in: bool = True
+
+    @property
+    def shapes(self) -> tuple[Shape, Shape]:
+        (_, *y_shape), (_, *x_shape) = self.training.y.shape, self.training.x.shape
+        return (y_shape[0], y_shape[1], y_shape[2]), (x_shape[0], x_shape[1], x_shape[2])
+
+    @cached_property
+    def identity(self) -> str:
+        """What a fitted model depends on. The test pairs are not part of it."""
+        arrays = [images.numpy() for images in (*self.training.pairs, *self.validation.pairs)]
+        return fingerprint([self.name, arrays, self.aligned, self.x_scale])
+
+    def with_pairs(self, count: int) -> "Task":
+        """The same task with only the first training pairs."""
+        first = self.training
+        return replace(self, training=Split(first.y[:count], first.x[:count], first.sources[:count]))
+
+
+def split_sources(sources: Sequence[str], what: str) -> tuple[list[str], list[str], list[str]]:
+    """Training, validation and test sources, 70/10/20. The split never depends on a run's seed."""
+    names = sorted(set(sources))
+    if len(names) < 3:
+        raise InputError(
+            f"{what} has {len(names)} independent source(s). Training, validation and test "
+            "must not share one, so give at least three pictures, volumes or specimens."
+        )
+    order = [names[n] for n in np.random.default_rng(0).permutation(len(names))]
+    tests, checks = max(1, round(0.2 * len(names))), max(1, round(0.1 * len(names)))
+    return order[tests + checks :], order[tests : tests + checks], order[:tests]
+
+
+def held_out_counts(pairs: int) -> tuple[int, int, int]:
+    """How many training, validation and test pairs a simulated task gets."""
+    return pairs, min(64, max(8, pairs // 8)), min(256, max(8, pairs // 16))
+
+
+def as_images(measurements: Tensor) -> Tensor:
+    """(N, C, H, W) from grey pictures too, and from vectors, which are folded into squares."""
+    if measurements.ndim == 3:
+        return measurements[:, None]
+    if measurements.ndim != 2:
+        return measurements
+    side = math.ceil(math.sqrt(measurements.shape[1]))
+    padded = torch.nn.functional.pad(measurements, (0, side**2 - measurements.shape[1]))
+    return padded.view(-1, 1, side, side)
