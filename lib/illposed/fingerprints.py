@@ -98,7 +98,10 @@ def _callable_members(function: Any) -> list[Any]:
         members += [item for item in vars(function).values() if inspect.isfunction(item)]
     else:
         names = _names_read(function.__code__)
-        members += [function.__code__, {n: v for n, v in function.__globals__.items() if n in names}]
+        members += [
+            function.__code__,
+            {n: v for n, v in function.__globals__.items() if n in names},
+        ]
     if inspect.isfunction(function):
         members += [function.__defaults__, function.__kwdefaults__]
         members += [cell.cell_contents for cell in function.__closure__ or ()]

@@ -37,13 +37,17 @@ def align(hs: Raster, pan: Raster, ratio: int | None = None) -> Aligned:
     else:
         found, offsets = _ratio_of_grids(hs, pan)
     if ratio and ratio != found:
-        raise InputError(f"{both}, whose pixels are in the ratio {found}, not {ratio}. Drop `ratio`.")
+        raise InputError(
+            f"{both}, whose pixels are in the ratio {found}, not {ratio}. Drop `ratio`."
+        )
 
     starts = [math.floor(offset + 0.5 - _TOLERANCE) for offset in offsets]
     first = [max(0, -(start // found)) for start in starts]
     sizes = [
         min(coarse, (fine - start) // found) - skipped
-        for coarse, fine, start, skipped in zip(hs.shape[1:], pan.shape[1:], starts, first, strict=True)
+        for coarse, fine, start, skipped in zip(
+            hs.shape[1:], pan.shape[1:], starts, first, strict=True
+        )
     ]
     if min(sizes) <= 0:
         raise InputError(

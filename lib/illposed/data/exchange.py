@@ -72,14 +72,19 @@ def read_exchange(path: Path, request: Request) -> Product:
             request = replace(request, bands=rasters[role].shape[0])
     image = rasters["image"]
     if centres is not None and image.shape[0] > 1:
-        fields = spectral_fields(image.shape[0], centres, unit="nm" if centres.max() > 100 else None)
+        fields = spectral_fields(
+            image.shape[0], centres, unit="nm" if centres.max() > 100 else None
+        )
         rasters["image"] = replace(image, **fields).noting(*image.notes)
     return Product(**rasters)
 
 
 def _larger(shapes: dict[str, tuple[int, ...]], found: dict[str, str], others: list[str]) -> bool:
     longest = max(shapes[found["image"]][:2])
-    return any(len(shapes[name]) == 2 and min(shapes[name]) > 1 and max(shapes[name]) > longest for name in others)
+    return any(
+        len(shapes[name]) == 2 and min(shapes[name]) > 1 and max(shapes[name]) > longest
+        for name in others
+    )
 
 
 def _raster(array: Stored, request: Request, is_pan: bool) -> Raster:

@@ -15,7 +15,10 @@ def visible(folder: Path) -> list[Path]:
     """What a folder holds, in natural order: band 2 comes before band 10."""
 
     def order(path: Path) -> list[str]:
-        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name.lower())]
+        return [
+            part.zfill(20) if part.isdigit() else part
+            for part in re.split(r"(\d+)", path.name.lower())
+        ]
 
     return sorted((path for path in folder.iterdir() if not is_hidden(Path(path.name))), key=order)
 

@@ -82,7 +82,10 @@ def stack_bands(folder: Path, bands: Sequence[Raster]) -> Raster:
 def _band_metadata(dataset: Any) -> dict:
     """Wavelengths, widths and the bad-band list, wherever the file's writer put them."""
     bands = [
-        {key.lower(): value for key, value in (dataset.tags(n, ns="IMAGERY") | dataset.tags(n)).items()}
+        {
+            key.lower(): value
+            for key, value in (dataset.tags(n, ns="IMAGERY") | dataset.tags(n)).items()
+        }
         for n in dataset.indexes
     ]
 

@@ -124,5 +124,7 @@ def _spectral(dataset: xr.Dataset, array: xr.DataArray, band: str | None, count:
     else:
         unit = array.attrs.get("wavelength_units")
         fields = spectral_fields(count, array.attrs.get("wavelength"), unit=unit)
-    listed = next((per_band[name] for name in ("bbl", "good_wavelengths") if name in per_band), None)
+    listed = next(
+        (per_band[name] for name in ("bbl", "good_wavelengths") if name in per_band), None
+    )
     return fields | {"good": None if listed is None else listed.values != 0}

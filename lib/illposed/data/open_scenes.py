@@ -42,7 +42,9 @@ def landsat() -> Product:
     pan, grid, crs = images.pop(8)
     cube = np.stack([images[band][0] for band in sorted(images)])
     # The sample was shrunk after georeferencing; the images match with MS pixel i on PAN 2i + 1.
-    hs = _in_memory(path, cube, wavelengths=np.array(_OLI_CENTRES), transform=grid @ Affine.scale(2), crs=crs)
+    hs = _in_memory(
+        path, cube, wavelengths=np.array(_OLI_CENTRES), transform=grid @ Affine.scale(2), crs=crs
+    )
     hs = hs.crop(_CLEAR_ROWS[0], 0, _CLEAR_ROWS[1], cube.shape[2])
     return Product(hs, _in_memory(path, pan[None], transform=grid, crs=crs), sensor="Landsat-8")
 

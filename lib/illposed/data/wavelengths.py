@@ -132,14 +132,18 @@ def _cells(lines: list[str]) -> list[list[str]]:
 
 def _one_column(rows: list[list[str]], delimiter: str) -> bool:
     """Whether spaces only split words here, as in "Wavelength (nm)" above "450 nm"."""
-    return delimiter == " " and all(
-        sum(_number(cell) is not None for cell in row) <= 1 for row in rows
-    ) and _number(" ".join(rows[-1]).strip()) is not None
+    return (
+        delimiter == " "
+        and all(sum(_number(cell) is not None for cell in row) <= 1 for row in rows)
+        and _number(" ".join(rows[-1]).strip()) is not None
+    )
 
 
 def _parse(source: str, text: str) -> tuple[np.ndarray, str | None]:
     """The wavelengths of a list or a table, and the heading or unit found with them."""
-    lines = [line.replace("\xa0", " ").strip(" ") for line in text.strip("[]{}() \r\n\x1a").splitlines()]
+    lines = [
+        line.replace("\xa0", " ").strip(" ") for line in text.strip("[]{}() \r\n\x1a").splitlines()
+    ]
     lines = [line for line in lines if line.strip(',;\t|" ') and not line.startswith(("#", "sep="))]
     rows = _cells(lines) if lines else []
     start = next((n for n, row in enumerate(rows) if _is_data(row)), None)

@@ -71,7 +71,6 @@ def _marked(rows: Rows, nodata: float) -> Rows:
 
 def _write_geotiff(layout: Layout, rows: Rows, path: Path) -> None:
 
-
     import rasterio
     from rasterio.windows import Window
 
@@ -132,7 +131,9 @@ def _write_netcdf(layout: Layout, rows: Rows, path: Path) -> None:
             cube.attrs["units"] = layout.units
         file.create_variable("band", ("band",), data=np.arange(1, layout.shape[0] + 1, dtype="i4"))
         if layout.wavelengths is not None:
-            file.create_variable("wavelength", ("band",), data=layout.wavelengths).attrs["units"] = "nm"
+            file.create_variable("wavelength", ("band",), data=layout.wavelengths).attrs[
+                "units"
+            ] = "nm"
             cube.attrs["coordinates"] = "wavelength"
         _describe_grid(file, cube, layout)
         for top, values in rows:

@@ -163,7 +163,9 @@ def _paired(
     aligned = align(hs, pan, ratio)
     kept, notes = _usable_bands(aligned.hs)
     hs, pan = _marking(aligned.hs.select(kept)), aligned.pan
-    grid = pan.transform or (hs.transform and hs.transform @ Affine.scale(hs.shape[1] / pan.shape[1]))
+    grid = pan.transform or (
+        hs.transform and hs.transform @ Affine.scale(hs.shape[1] / pan.shape[1])
+    )
     crs, transform = pan.crs or hs.crs, tuple(grid)[:6] if grid else None
     if sensor.phase is None:
         sensor = replace(sensor, phase=aligned.phase)
@@ -213,10 +215,17 @@ def _marking_pan(pan: Raster, hs: Raster) -> Raster:
 
 
 def _simulated(
-    cube: Raster, sensor: Sensor, name: str, ratio: int, window: Sequence[int] | None, tile: int | None
+    cube: Raster,
+    sensor: Sensor,
+    name: str,
+    ratio: int,
+    window: Sequence[int] | None,
+    tile: int | None,
 ) -> Scene:
     if cube.shape[0] == 1:
-        raise InputError(f"{cube.path} has one band, like a PAN. Name the cube first, then the PAN.")
+        raise InputError(
+            f"{cube.path} has one band, like a PAN. Name the cube first, then the PAN."
+        )
     kept, notes = _usable_bands(cube)
     cube = _marking(cube.select(kept)).noting(*notes)
     if window is None and tile and max(cube.shape[1:]) >= tile + ratio:
@@ -264,7 +273,12 @@ def _part(scene: Scene, window: Sequence[int] | None, side: int | None) -> Scene
 
 
 def _richest(scene: Scene, side: int) -> list[int]:
-    return candidate_tiles(scene, side).loc[0, ["row", "column", "height", "width"]].astype(int).tolist()
+    return (
+        candidate_tiles(scene, side)
+        .loc[0, ["row", "column", "height", "width"]]
+        .astype(int)
+        .tolist()
+    )
 
 
 def _window_note(window: Sequence[int]) -> str:

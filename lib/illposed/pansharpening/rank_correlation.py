@@ -30,7 +30,9 @@ class Correlation:
     def __str__(self) -> str:
         if math.isnan(self.value):
             return f"undefined (n = {self.n})"
-        interval = "" if math.isnan(self.low) else f"95% interval {self.low:.2f} to {self.high:.2f}, "
+        interval = (
+            "" if math.isnan(self.low) else f"95% interval {self.low:.2f} to {self.high:.2f}, "
+        )
         return f"{self.value:.2f} ({interval}p = {self.p_value:.2g}, n = {self.n})"
 
     def below(self, threshold: float) -> bool | None:
@@ -48,7 +50,9 @@ class Correlation:
 def spearman(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:
     """Spearman's ρ: the ordinary correlation of the ranks. Ties share their mean rank."""
     middle = (a.shape[axis] + 1) / 2
-    return _cosine(stats.rankdata(a, axis=axis) - middle, stats.rankdata(b, axis=axis) - middle, axis)
+    return _cosine(
+        stats.rankdata(a, axis=axis) - middle, stats.rankdata(b, axis=axis) - middle, axis
+    )
 
 
 def kendall(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:

@@ -22,7 +22,20 @@ from illposed.pansharpening.loading import is_dataset, open_scene, scene_name
 from illposed.pansharpening.scene import Scene
 
 SELECTION_VERSION = 1
-_SUFFIXES = (".he5", ".zip", ".tif", ".tiff", ".hdr", ".nc", ".nc4", ".mat", ".h5", ".hdf5", ".npy", ".npz")
+_SUFFIXES = (
+    ".he5",
+    ".zip",
+    ".tif",
+    ".tiff",
+    ".hdr",
+    ".nc",
+    ".nc4",
+    ".mat",
+    ".h5",
+    ".hdf5",
+    ".npy",
+    ".npz",
+)
 _ROLES = {
     "pan": r"pan(chromatic)?",
     "reference": r"ref(erence)?|gt|truth",
@@ -68,7 +81,9 @@ class SceneList:
         return next(iter(self))
 
 
-def load_scenes(scenes: str | os.PathLike | Sequence[str | os.PathLike], **options: Any) -> SceneList:
+def load_scenes(
+    scenes: str | os.PathLike | Sequence[str | os.PathLike], **options: Any
+) -> SceneList:
     """Find the scenes, and fetch those that are open. `options` are those of `open_scene`.
 
     An option that is 0 or empty counts as not given, as in a chapter's parameters.
@@ -169,7 +184,8 @@ def _pair_up(files: list[Path]) -> list[Source]:
     for rest, group in groups.items():
         if len(group.get("hs", ())) == 1 and len(group.get("pan", ())) == 1:
             options = {"pan_path": str(group["pan"][0])}
-            options |= {"reference": str(path) for path in group.get("reference", ())}
+            if "reference" in group:
+                options["reference"] = str(group["reference"][0])
             sources.append(Source(rest or group["hs"][0].parent.name, str(group["hs"][0]), options))
         else:
             sources += [Source(path.stem, str(path)) for paths in group.values() for path in paths]
@@ -197,7 +213,9 @@ def _read_selection(path: Path) -> list[Source]:
         sources = []
         for entry in content["scenes"]:
             options = {k: entry[k] for k in ("sample", "window") if k in entry}
-            options |= {k: str(path.parent / entry[k]) for k in ("pan_path", "reference") if k in entry}
+            options |= {
+                k: str(path.parent / entry[k]) for k in ("pan_path", "reference") if k in entry
+            }
             hs = entry["hs"] if is_dataset(entry["hs"]) else str(path.parent / entry["hs"])
             sources.append(Source(str(entry.get("name") or scene_name(hs)), hs, options))
     except (yaml.YAMLError, KeyError, TypeError) as error:

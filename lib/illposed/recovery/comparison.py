@@ -74,16 +74,22 @@ class Comparison:
 
     def curves(self) -> pd.DataFrame:
         """Validation PSNR by step, one column per network."""
-        return pd.DataFrame(
-            {
-                name: {point["step"]: point["validation PSNR"] for point in model.curve}
-                for name, model in self.models.items()
-                if model.curve
-            }
-        ).sort_index().rename_axis("step")
+        return (
+            pd.DataFrame(
+                {
+                    name: {point["step"]: point["validation PSNR"] for point in model.curve}
+                    for name, model in self.models.items()
+                    if model.curve
+                }
+            )
+            .sort_index()
+            .rename_axis("step")
+        )
 
 
-def entries(methods: Sequence[str | OwnMethod], design: Design, schedule: Schedule) -> dict[str, Entry]:
+def entries(
+    methods: Sequence[str | OwnMethod], design: Design, schedule: Schedule
+) -> dict[str, Entry]:
     """Ridge, then each method at the same size and steps. Restormer's steps are cut."""
     result = {"Ridge": Entry("Ridge")}
     for method in methods:
@@ -93,7 +99,9 @@ def entries(methods: Sequence[str | OwnMethod], design: Design, schedule: Schedu
     return result
 
 
-def compare(task: Task, rows: Mapping[str, Entry], repeats: int = 1, device: str = "auto") -> Comparison:
+def compare(
+    task: Task, rows: Mapping[str, Entry], repeats: int = 1, device: str = "auto"
+) -> Comparison:
     """Fit each entry, networks with `repeats` seeds, and score it on the test pairs."""
     floor_name, floor = trivial_floor(task)
     estimates, models = {FLOOR: floor}, {}
@@ -133,7 +141,9 @@ def trivial_floor(task: Task) -> tuple[str, Tensor]:
     }
     if task.aligned:
         candidates["the measurement itself"] = lambda split: split.y
-    best = max(candidates, key=lambda n: score_each(candidates[n](validation), validation.x).PSNR.median())
+    best = max(
+        candidates, key=lambda n: score_each(candidates[n](validation), validation.x).PSNR.median()
+    )
     return best, candidates[best](test)
 
 
@@ -149,4 +159,6 @@ def _summary(seeds: list[pd.DataFrame]) -> dict[str, float]:
     scores = pd.concat(seeds).replace(np.inf, 200.0).groupby(level=0).mean()  # dB for no error
     psnr = [seed.PSNR.mean() for seed in seeds]
     spread = float(np.ptp(psnr)) if len(seeds) > 1 else np.nan
-    return scores.mean().to_dict() | scores.std().add_suffix(" sd").to_dict() | {"seed spread": spread}
+    return (
+        scores.mean().to_dict() | scores.std().add_suffix(" sd").to_dict() | {"seed spread": spread}
+    )

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
@@ -52,9 +52,10 @@ def fit(
     folder = cache.folder("recovery", [task.identity, entry.name, settings], [fit])
     finished, checkpoint = folder / "model.safetensors", folder / "checkpoint.safetensors"
     with _alone(folder):
-        try:
+        model = None
+        with suppress(InputError):  # absent or damaged
             model = load_model(finished)
-        except InputError:  # absent or damaged
+        if model is None:
             model = _fit(task, entry.name, design, schedule, target, checkpoint)
             if int(os.environ.get("RANK", "0")) == 0:
                 save_model(model, finished, overwrite=True)
@@ -77,7 +78,9 @@ def linear_maps(task: Task) -> Linear:
 
     saved = cache.remember("linear-maps", task.identity, compute, [linear])
     inverse, operator = (
-        LinearMap(linear.Layout(*saved["layout"]), shape, **{k: torch.from_numpy(v) for k, v in m.items()})
+        LinearMap(
+            linear.Layout(*saved["layout"]), shape, **{k: torch.from_numpy(v) for k, v in m.items()}
+        )
         for shape, m in zip(task.shapes[::-1], saved["maps"], strict=True)
     )
     return inverse, operator, torch.from_numpy(saved["leverage"])
@@ -108,7 +111,12 @@ def operations(network: Callable[[Tensor], Tensor], y: Tensor) -> int:
 
 
 def _fit(
-    task: Task, name: str, design: Design, schedule: Schedule, device: torch.device, checkpoint: Path
+    task: Task,
+    name: str,
+    design: Design,
+    schedule: Schedule,
+    device: torch.device,
+    checkpoint: Path,
 ) -> Model:
     y_shape, x_shape = task.shapes
     about: dict[str, Any] = {"method": name, "task": task.name, "x_scale": task.x_scale}
@@ -140,4 +148,6 @@ def _fit(
 
 def _alone(folder: Path) -> AbstractContextManager:
     """Two chapters must not train the same model at once; the ranks of one run must."""
-    return nullcontext() if int(os.environ.get("WORLD_SIZE", "1")) > 1 else FileLock(folder / "lock")
+    return (
+        nullcontext() if int(os.environ.get("WORLD_SIZE", "1")) > 1 else FileLock(folder / "lock")
+    )

@@ -30,7 +30,11 @@ class Layout:
         return to_blocks(images.flatten(0, 1)[:, None] if self.by_channel else images, self.grid)
 
     def block_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int]:
-        return 1 if self.by_channel else shape[0], shape[1] // self.grid[0], shape[2] // self.grid[1]
+        return (
+            1 if self.by_channel else shape[0],
+            shape[1] // self.grid[0],
+            shape[2] // self.grid[1],
+        )
 
     def images(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
         each = (1, *shape[1:]) if self.by_channel else shape
@@ -100,7 +104,9 @@ def ridge(training: Pairs, validation: Pairs, layout: Layout) -> tuple[LinearMap
 
     held_in = (layout.rows(validation[0]).double() - input_mean) @ axes
     held_out = layout.rows(validation[1]).double() - output_mean
-    dampings = [1 / (energies + penalty * energies.max().clamp_min(1e-300)) for penalty in PENALTIES]
+    dampings = [
+        1 / (energies + penalty * energies.max().clamp_min(1e-300)) for penalty in PENALTIES
+    ]
     damping = min(dampings, key=lambda d: float((held_in * d @ shared - held_out).square().sum()))
 
     factors = {"left": axes * damping, "right": shared}

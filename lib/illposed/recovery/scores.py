@@ -19,7 +19,12 @@ HIGHER_IS_BETTER = {
 
 
 def score(
-    estimate: Any, target: Any, data_range: float = 1.0, *, dark: float = DARK, bright: float = BRIGHT
+    estimate: Any,
+    target: Any,
+    data_range: float = 1.0,
+    *,
+    dark: float = DARK,
+    bright: float = BRIGHT,
 ) -> pd.Series:
     """MSE, RMSE, MAE, PSNR, SSIM, FPR and FNR of one image, grey or with its channels first or last.
 
@@ -63,7 +68,9 @@ def score_each(
     return pd.DataFrame({name: values.numpy() for name, values in columns.items()})
 
 
-def hallucinated(estimate: Tensor, target: Tensor, dark: float = DARK, bright: float = BRIGHT) -> Tensor:
+def hallucinated(
+    estimate: Tensor, target: Tensor, dark: float = DARK, bright: float = BRIGHT
+) -> Tensor:
     """Where the estimate shows something and the target shows nothing."""
     return (estimate > bright) & (target <= dark)
 

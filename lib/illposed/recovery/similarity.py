@@ -1,6 +1,5 @@
 """The structural similarity index (Wang et al. 2004), as a score and as a loss."""
 
-import torch
 from torch import Tensor
 
 WINDOW = 7

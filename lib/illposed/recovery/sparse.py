@@ -65,12 +65,18 @@ class SparseSolver(nn.Module):
     dictionary: Tensor
     gram: Tensor
 
-    def __init__(self, operator: LinearMap, x_shape: tuple[int, ...], kind: str, setting: float) -> None:
+    def __init__(
+        self, operator: LinearMap, x_shape: tuple[int, ...], kind: str, setting: float
+    ) -> None:
         super().__init__()
         self.operator, self.shape, self.kind, self.setting = operator, tuple(x_shape), kind, setting
         basis = cosine_atoms(operator.layout.block_shape(x_shape))
         dictionary = operator.times(basis)  # each atom, as the instrument would see it
-        for name, value in (("basis", basis), ("dictionary", dictionary), ("gram", dictionary @ dictionary.T)):
+        for name, value in (
+            ("basis", basis),
+            ("dictionary", dictionary),
+            ("gram", dictionary @ dictionary.T),
+        ):
             self.register_buffer(name, value, persistent=False)
 
     def matches(self, y: Tensor) -> Tensor:
@@ -81,7 +87,9 @@ class SparseSolver(nn.Module):
             codes = omp(self.gram, self.matches(y), int(self.setting))
         else:
             codes = fista(self.gram, self.matches(y), self.setting)
-        return self.operator.layout.images(codes @ self.basis + self.operator.input_mean, self.shape)
+        return self.operator.layout.images(
+            codes @ self.basis + self.operator.input_mean, self.shape
+        )
 
 
 def tuned_solver(operator: LinearMap, validation: Pairs, kind: str) -> SparseSolver:

@@ -41,7 +41,9 @@ class _Cropped:
         error = torch.empty(valid.shape, device=valid.device)
         lowest = fused.amin(dim=(1, 2)).tolist() if piece.has_negatives and len(valid) else None
         for band, (ours, theirs) in enumerate(zip(fused, truth, strict=True)):
-            torch.sub(clipped(ours, theirs) if lowest and lowest[band] < 0 else ours, theirs, out=error)
+            torch.sub(
+                clipped(ours, theirs) if lowest and lowest[band] < 0 else ours, theirs, out=error
+            )
             yield (error, theirs) if mask is None else (error.mul_(mask), theirs * mask)
 
 

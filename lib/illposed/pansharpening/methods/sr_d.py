@@ -41,7 +41,9 @@ def sr_d(observation: Observation, atoms: int = 10) -> Tensor:
         chosen = _pursue(dictionary, targets @ contrast, own, min(atoms, len(dictionary)))
         coefficients = _fit(dictionary[chosen], targets)
         sharp = _patches(fine, corners[chosen.flatten()] * ratio, side * ratio)
-        for left, weights, patches in zip(lefts, coefficients, sharp.unflatten(0, chosen.shape), strict=True):
+        for left, weights, patches in zip(
+            lefts, coefficients, sharp.unflatten(0, chosen.shape), strict=True
+        ):
             window = (..., *(slice(a * ratio, (a + side) * ratio) for a in (top, left)))
             fused[window] += (weights.T @ patches).unflatten(1, (side * ratio, -1))
             overlaps[window] += 1

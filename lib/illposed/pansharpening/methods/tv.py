@@ -32,7 +32,9 @@ def tv(observation: Observation, variation: float = 4e-7, iterations: int = 50) 
     fused = allocate(observation.shape, hs.device)
     for core in itertools.product(*(spans(length, TILE) for length in hs.shape[1:])):
         tile = [slice(max(0, part.start - _MARGIN), part.stop + _MARGIN) for part in core]
-        inner = [slice(c.start - t.start, c.stop - t.start) for c, t in zip(core, tile, strict=True)]
+        inner = [
+            slice(c.start - t.start, c.stop - t.start) for c, t in zip(core, tile, strict=True)
+        ]
         pair = hs[:, tile[0], tile[1]], pan[_finer(tile, ratio)]
         solved = _solve(*pair, weights, observation.phase, strength, iterations)
         fused[_finer(core, ratio)] = solved[_finer(inner, ratio)]

@@ -10,13 +10,15 @@ STAGES = 3
 
 
 class Denoiser(nn.Sequential):
-    """Works on 2×2 groups of pixels, with widening gaps, to see far for few operations."""
+    """Works on 2×2 groups of pixels, to see further for few operations."""
 
     def __init__(self, image_channels: int, width: int) -> None:
         super().__init__(nn.PixelUnshuffle(2))
         inputs = 8 * image_channels
-        for gap in (1, 2, 3, 1):
-            layer = nn.Conv2d(inputs, width, 3, padding=gap, dilation=gap)
+        for _ in range(
+            4
+        ):  # not dilated: in bfloat16, torch 2.13 gives those NaN gradients on a CPU
+            layer = nn.Conv2d(inputs, width, 3, padding=1)
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             self.extend(nn.Sequential(layer, nn.ReLU(inplace=True)))
             inputs = width
@@ -36,7 +38,9 @@ class Refiner(nn.Module):
     def __init__(self, inverse: LinearMap, operator: LinearMap, channels: int) -> None:
         super().__init__()
         self.inverse, self.operator = inverse, operator
-        self.denoisers = nn.ModuleList(Denoiser(inverse.shape[0], 3 * channels) for _ in range(STAGES))
+        self.denoisers = nn.ModuleList(
+            Denoiser(inverse.shape[0], 4 * channels) for _ in range(STAGES)
+        )
         self.steps = nn.Parameter(torch.full((STAGES - 1,), 0.5))
         self.register_buffer("level", torch.zeros(()))
         self.register_buffer("spread", torch.ones(()))

@@ -23,7 +23,11 @@ def load_task(
     from illposed.data.pairs import holds_pairs
     from illposed.recovery.tasks import mri, optics, own_pairs, photos
 
-    builders: dict[str, Any] = {"photos": photos.photo_task, "mri": mri.mri_task, "optics": optics.optics_task}
+    builders: dict[str, Any] = {
+        "photos": photos.photo_task,
+        "mri": mri.mri_task,
+        "optics": optics.optics_task,
+    }
     if kind not in builders:
         raise unknown("task", kind, builders)
     if size < 16 or pairs < 2:

@@ -36,7 +36,9 @@ def mri_task(
         for path in find_volumes(folder):
             volume = read_volume(path, slices=1)
             if volume.target is None:
-                notes.append(f"{path.name} has no target, so it is neither learned from nor scored.")
+                notes.append(
+                    f"{path.name} has no target, so it is neither learned from nor scored."
+                )
             else:
                 subjects.setdefault(volume.subject, []).append(path)
         named = split_sources(list(subjects), str(folder))

@@ -33,10 +33,14 @@ def optics_task(data: str, size: int, pairs: int, photons: float = 10_000.0) -> 
         specimens, parts = _open_specimens()
         origin = "open neuron images and rendered tracings"
     pictures = {
-        name: [with_short_side(_stretched(plane), zoom * size) for plane in planes for zoom in _ZOOMS]
+        name: [
+            with_short_side(_stretched(plane), zoom * size) for plane in planes for zoom in _ZOOMS
+        ]
         for name, planes in specimens.items()
     }
-    training, validation, test = cropped_splits(pictures, parts, pairs, size, measure, True, _LEAST_MEAN)
+    training, validation, test = cropped_splits(
+        pictures, parts, pairs, size, measure, True, _LEAST_MEAN
+    )
     return Task(
         "optics",
         training,
@@ -73,7 +77,10 @@ def _open_specimens() -> tuple[dict[str, list[np.ndarray]], tuple[list[str], lis
         "nerve fibres": list(read_picture(fetch("neurons-fibres") / "test.jpg", 1)),
         "cultured neuron": list(read_stack(stained / "neuron-4Ch.tiff")),
     }
-    traced = {f"tracing {p.stem}": render_tracing(p) for p in sorted(fetch("neurons-traced").glob("*.swc"))}
+    traced = {
+        f"tracing {p.stem}": render_tracing(p)
+        for p in sorted(fetch("neurons-traced").glob("*.swc"))
+    }
     *first, checked, tested = traced
     parts = ["cortex", *first], ["nerve fibres", checked], ["cultured neuron", tested]
     return specimens | traced, parts

@@ -16,7 +16,12 @@ OTHER_CATEGORY = "segmentation"  # a folder of the open set that no model trains
 
 
 def photo_task(
-    data: str, size: int, pairs: int, keep: float = 0.25, scaling: str = "global", colour: bool = False
+    data: str,
+    size: int,
+    pairs: int,
+    keep: float = 0.25,
+    scaling: str = "global",
+    colour: bool = False,
 ) -> Task:
     if size % PATCH:
         raise InputError(f"size is {size}, but photos are measured in 16-pixel patches. Try 64.")

@@ -62,7 +62,9 @@ class Task:
     def with_pairs(self, count: int) -> "Task":
         """The same task with only the first training pairs."""
         first = self.training
-        return replace(self, training=Split(first.y[:count], first.x[:count], first.sources[:count]))
+        return replace(
+            self, training=Split(first.y[:count], first.x[:count], first.sources[:count])
+        )
 
 
 def split_sources(sources: Sequence[str], what: str) -> tuple[list[str], list[str], list[str]]:
