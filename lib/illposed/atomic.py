@@ -15,10 +15,8 @@ def unwritable(path: Path, error: OSError) -> InputError:
     )
 
 
-@contextlib.contextmanager
-def writing(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block ends without an error."""
-    path = Path(path)
+def check_writable(path: Path, overwrite: bool = True) -> Path:
+    """Fail now, not after the work. Returns an unused name beside `path`."""
     # The suffix stays last because some writers choose the format by it.
     temporary = path.with_name(f".{path.stem[:100]}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
@@ -27,10 +25,17 @@ def writing(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Pa
         if not overwrite and path.exists():
             raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.touch(exist_ok=False)  # fail now, not after the work
+        temporary.touch(exist_ok=False)
         temporary.unlink()
     except OSError as error:
         raise unwritable(path, error) from error
+    return temporary
+
+
+@contextlib.contextmanager
+def writing(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block ends without an error."""
+    temporary = check_writable(Path(path), overwrite)
     try:
         yield temporary
         temporary.replace(path)

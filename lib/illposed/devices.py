@@ -21,3 +21,10 @@ def resolve(device: str | torch.device = "auto") -> torch.device:
             "on this machine. Use 'cpu' or 'auto'."
         )
     return torch.device(name)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 is native there. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

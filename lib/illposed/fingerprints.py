@@ -18,7 +18,7 @@ from illposed.paths import PACKAGE
 
 # Plumbing that cannot change a computed number, so editing it keeps results valid.
 _NEUTRAL = {"atomic", "cache", "devices", "errors", "fingerprints", "paths", "progress"}
-_NEUTRAL |= {"data.fetch", "data.manifest"}
+_NEUTRAL |= {"data.fetch", "data.guards", "data.manifest"}
 
 
 def fingerprint(value: Any) -> str:

@@ -14,6 +14,9 @@ GIGABYTE = 10**9
 DEFAULT_LIMIT_GB = 32  # a whole PRISMA product is under 2 GB as float32
 TEXT_LIMIT = 16 * 10**6  # bytes in a header, a metadata file or a list
 
+# The files that this process has read, so that a report can tell when one has changed.
+opened: set[Path] = set()
+
 
 def first_bytes(path: Path) -> bytes:
     """The start of a file, once it is known to be neither missing, empty nor a failed download."""
@@ -21,6 +24,7 @@ def first_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: there is no such file. Check the path.")
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name the file that holds the data.")
+    opened.add(path.absolute())
     with reading(path), path.open("rb") as file:
         start = file.read(1024)
     if not start:

@@ -110,7 +110,8 @@ class Scene:
         valid = enlarge_mask(np.isfinite(cube[0]), self.ratio) & np.isfinite(pan)
         if not valid.any():
             raise no_valid_pixel(self)
-        return replace(scene, notes=tuple(dict.fromkeys([*notes, *_oddities(cube, valid)])))
+        notes += oddities(np.nanmin(cube, axis=(1, 2)), np.nanmax(cube, axis=(1, 2)), valid.mean())
+        return replace(scene, notes=tuple(dict.fromkeys(notes)))
 
     @property
     def ratio(self) -> int:
@@ -235,12 +236,12 @@ def _checked_wavelengths(name: str, wavelengths: Any, bands: int) -> np.ndarray 
     return centres.astype(float)
 
 
-def _oddities(cube: np.ndarray, valid: np.ndarray) -> list[str]:
-    lowest, highest = np.nanmin(cube, axis=(1, 2)), np.nanmax(cube, axis=(1, 2))
+def oddities(lowest: np.ndarray, highest: np.ndarray, valid_share: float) -> list[str]:
+    """What a reader should know, given each band's extremes."""
     notes = []
-    if not valid.all():
+    if valid_share < 1:
         notes.append(
-            f"{100 * (1 - valid.mean()):.3g}% of the pixels are nodata: "
+            f"{100 * (1 - valid_share):.3g}% of the pixels are nodata: "
             "they stay nodata, and no statistic or index counts them."
         )
     if (lowest < 0).any():

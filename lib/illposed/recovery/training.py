@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from illposed.atomic import writing
+from illposed.devices import has_bfloat16
 from illposed.errors import InputError, unknown
 from illposed.progress import track
 from illposed.recovery.similarity import ssim
@@ -53,13 +54,6 @@ def loss_of(estimate: Tensor, target: Tensor, kind: str) -> Tensor:
     if kind == "l2+ssim":
         return loss + 0.1 * (1 - ssim(estimate, target).mean())
     return loss
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether bfloat16 is native there. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def images_at_once(images: Tensor) -> int:

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from illposed.devices import has_bfloat16
 from illposed.errors import InputError
 from illposed.pansharpening.methods.networks.weights import Weights, read_weights, write_weights
 from illposed.pansharpening.observation import Fusion, Observation
@@ -160,12 +161,6 @@ def moments(images: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     deviation, mean = torch.std_mean(values, dim=-1, correction=0)
     floor = (1e-5 * mean.abs()).clamp_min(1e-30)  # a constant band stays constant
     return mean[..., None, None], deviation.maximum(floor)[..., None, None]
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def adam(parameters: Iterable[Tensor], rate: float, decay: float = 0) -> torch.optim.Adam:

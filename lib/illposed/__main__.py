@@ -1,0 +1,5 @@
+"""`python -m illposed`, which is also how torchrun and accelerate start the command."""
+
+from illposed.cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""`illposed data list`, `fetch` and `verify`."""
+
+from typing import Annotated
+
+import typer
+
+from illposed.data import manifest
+from illposed.errors import DataUnavailable
+
+app = typer.Typer(help="List, fetch and verify the data sets.", no_args_is_help=True, rich_markup_mode=None)
+Names = Annotated[list[str] | None, typer.Argument(help="Data sets; by default, all open ones.")]
+
+
+@app.command("list")
+def list_sets() -> None:
+    """Show every data set: its state, source, licence and credit, and how to get it."""
+    from illposed.data import fetch
+
+    for entry in manifest.datasets().values():
+        print(f"{entry.name} [{fetch.state(entry.name)}]  {entry.title}")
+        print(f"    From {entry.source}. Licence: {entry.licence}. Credit: {entry.credit}.")
+        print(f"    Stands in for {entry.stands_in_for}.")
+        if entry.access == "manual":
+            where = f"Put {entry.pattern or 'its files'} in {fetch.manual_folder(entry)}"
+            print(f"    {entry.instructions} {where}")
+
+
+@app.command("fetch")
+def fetch_sets(names: Names = None) -> None:
+    """Download and verify data sets now, instead of when a chapter needs them."""
+    from illposed.data import fetch
+
+    for entry in _chosen(names):
+        try:
+            print(f"{entry.name}: ready in {fetch.fetch(entry.name)}", flush=True)
+        except DataUnavailable as error:
+            if names or not entry.optional:
+                raise
+            print(f"Left out: {error}")
+
+
+@app.command()
+def verify(names: Names = None) -> None:
+    """Check the cached files against their checksums. Fails if any is damaged."""
+    from illposed.data import fetch
+
+    states = {entry.name: fetch.state(entry.name) for entry in _chosen(names)}
+    for name, state in states.items():
+        print(f"{name}: {state}" + (f"; `illposed data fetch {name}` repairs it" if state == "damaged" else ""))
+    if "damaged" in states.values():
+        raise typer.Exit(1)
+
+
+def _chosen(names: list[str] | None) -> list[manifest.Dataset]:
+    if not names:
+        return [entry for entry in manifest.datasets().values() if entry.access != "manual"]
+    return [manifest.dataset(member) for name in names for member in manifest.expand(name)]

@@ -1,0 +1,77 @@
+"""Images, alone, in rows and behind a slider."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+
+from illposed.plots.style import finish, titled
+
+LONGEST_SIDE = 224  # pixels embedded in a page; a larger image is thinned
+Limits = tuple[float, float]
+
+
+def image(
+    values: Any,
+    title: str = "",
+    limits: Limits | None = None,
+    cmap: str = "gray",
+    colorbar: bool = False,
+    width: int = 200,
+) -> hv.Element:
+    """A (y, x) image, or a (channel, y, x) one: grey, or colour with values from 0 to 1.
+
+    Without `limits`, the colours span the 1st to the 99th percentile. NaN is left blank.
+    """
+    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, np.float32)
+    array = array if array.ndim == 2 or len(array) == 3 else array[0]
+    rows, columns = array.shape[-2:]
+    step = -(-max(rows, columns) // LONGEST_SIDE)
+    array, bounds = array[..., ::step, ::step], (0, 0, columns, rows)
+    frame = width if columns <= 2 * rows else min(280, 2 * width)
+    options = {
+        "title": titled(title),
+        "frame_width": frame,
+        "frame_height": max(40, min(2 * width, round(frame * rows / columns))),
+        "xaxis": None,
+        "yaxis": None,
+        "toolbar": "below",
+        "default_tools": ["pan", "wheel_zoom", "box_zoom", "reset"],
+        "border": 2,
+        "hooks": [finish],
+    }
+    if array.ndim == 3:
+        opaque = np.isfinite(array).all(axis=0, keepdims=True)
+        colour = np.concatenate([np.nan_to_num(array).clip(0, 1), opaque]).transpose(1, 2, 0)
+        return hv.RGB((255 * colour).round().astype(np.uint8), bounds=bounds, vdims=list("RGBA")).opts(**options)
+    # Three digits are all that a tooltip shows, and the zeroed bits compress well.
+    rounded = ((array.copy().view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+    return hv.Image(rounded, bounds=bounds, vdims="value").opts(
+        clim=limits or spanning(array),
+        cmap=cmap,
+        colorbar=colorbar,
+        colorbar_opts={"width": 8, "padding": 4},
+        tools=["hover"],
+        hover_tooltips=[("value", "@image")],
+        **options,
+    )
+
+
+def images(named: Mapping[str, Any], limits: Limits | None = None, **options: Any) -> list[hv.Element]:
+    """Titled images on one colour scale, the first one's unless `limits` is given."""
+    limits = limits or spanning(np.asarray(next(iter(named.values()))))
+    return [image(values, title, limits, **options) for title, values in named.items()]
+
+
+def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMap]:
+    """One row of panels for each position of a slider. Axes and colour scales are the first row's."""
+    panels = zip(*frames.values(), strict=True)
+    keys = [str(key) for key in frames]
+    return [hv.HoloMap(dict(zip(keys, panel, strict=True)), kdims=label, sort=False) for panel in panels]
+
+
+def spanning(array: np.ndarray) -> Limits:
+    known = array[np.isfinite(array)].astype(float)
+    low, high = np.percentile(known, [1, 99]) if known.size else (0.0, 1.0)
+    return float(low), float(high if high > low else low + 1)

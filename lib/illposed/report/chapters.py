@@ -1,0 +1,113 @@
+"""Finding chapters: the bundled ones by name, and the reader's own by path."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from illposed.data.guards import read_text
+from illposed.errors import InputError, unknown
+from illposed.paths import bundled
+from illposed.report.parameters import Parameter, declared
+
+BOOK = {
+    "Primer": ["inverse-problems"],
+    "PRISMABench": [
+        "scene-selection", "metrics", "baselines", "diagnostics", "rank-collapse", "stress-tests",
+        "better-fusion",
+    ],
+    "TRUST": [
+        "attention-bound", "trust-model", "trust-photos", "trust-mri", "trust-optics",
+        "trust-ablations", "better-recovery",
+    ],
+}  # fmt: skip
+ORDER = [name for names in BOOK.values() for name in names]
+OWN_PART = "Your chapters"
+
+
+@dataclass(frozen=True)
+class Chapter:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @cached_property
+    def text(self) -> str:
+        return read_text(self.path).replace("\r\n", "\n")
+
+    def notebook(self) -> Any:
+        import jupytext
+
+        try:
+            return jupytext.reads(self.text, "ipynb" if self.path.suffix == ".ipynb" else "py:percent")
+        except Exception as error:  # its YAML, JSON and schema errors share no base
+            raise InputError(f"{self.path} cannot be read as a notebook: {error}") from error
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        cells = [c for c in self.notebook().cells if "parameters" in c.metadata.get("tags", ())]
+        if len(cells) != 1:
+            raise InputError(
+                f"{self.path} has {len(cells)} cells tagged `parameters`, and needs exactly one. "
+                'Start that cell with: # %% tags=["parameters"]'
+            )
+        return declared(cells[0].source, str(self.path))
+
+    @cached_property
+    def opening(self) -> tuple[str, str]:
+        """The title, and the paragraph that follows it."""
+        text = "\n\n".join(c.source for c in self.notebook().cells if c.cell_type == "markdown")
+        found = re.search(r"^# (.+)\n*((?:(?!#).+\n?)*)", text, re.MULTILINE)
+        return (found[1].strip(), " ".join(found[2].split())) if found else (self.name, "")
+
+
+def part_of(name: str) -> str:
+    return next((part for part, names in BOOK.items() if name in names), OWN_PART)
+
+
+def position(name: str) -> tuple[int, str]:
+    return ORDER.index(name) if name in ORDER else len(ORDER), name
+
+
+def in_folder(folder: Path) -> list[Chapter]:
+    """The percent scripts under a folder, in the book's order. Other Python files are not chapters."""
+    scripts = (
+        path
+        for path in folder.rglob("*.py")
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and re.search(rb"^# %%", path.read_bytes(), re.MULTILINE)
+    )
+    return sorted(map(Chapter, scripts), key=lambda chapter: position(chapter.name))
+
+
+def bundled_chapters() -> list[Chapter]:
+    return in_folder(bundled("notebooks"))
+
+
+def select(requests: Sequence[str]) -> list[Chapter]:
+    """Each request is a chapter's name, a part's name, a notebook or a folder. None means all."""
+    known, chosen = bundled_chapters(), []
+    for request in requests:
+        path = Path(request).expanduser().absolute()
+        named = [c for c in known if request.casefold() in (c.name, part_of(c.name).casefold())]
+        if named:
+            chosen += named
+        elif path.is_file():
+            source = path.with_suffix(".py")
+            chosen.append(Chapter(source if source.is_file() else path))
+        elif path.is_dir():
+            if not (found := in_folder(path)):
+                raise InputError(f"{path} holds no chapter: no .py file with `# %%` cells.")
+            chosen += found
+        else:
+            raise unknown("chapter or file", request, [*(c.name for c in known), "prismabench", "trust"])
+    chosen = list(dict.fromkeys(chosen)) if requests else known
+    names = [chapter.name for chapter in chosen]
+    for chapter in chosen:
+        if names.count(chapter.name) > 1 or chapter.name == "index":
+            raise InputError(f"{chapter.path}: another page is named {chapter.name}. Rename one.")
+    return sorted(chosen, key=lambda chapter: position(chapter.name))

@@ -1,0 +1,120 @@
+"""The rules that a parameter's comment can state."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from illposed.data import manifest
+from illposed.errors import InputError, unknown
+
+_RANGE = re.compile(r"([-+\d.e]*?)\.\.([-+\d.e]*)")
+
+
+def describe(rule: str) -> str:
+    if bounds := _RANGE.fullmatch(rule):
+        low, high = bounds.groups()
+        return f"from {low} to {high}" if low and high else f"of at least {low}" if low else f"up to {high}"
+    if rule.startswith("@"):
+        return f"naming {CHECKS[rule][0]}" if rule in CHECKS else ""
+    return f"out of {rule}" if rule else ""
+
+
+def apply(rule: str, value: Any, folder: Path) -> Any:
+    """The value in its standard form. One that breaks the rule raises ValueError."""
+    if not rule:
+        return value
+    if bounds := _RANGE.fullmatch(rule):
+        if not float(bounds[1] or "-inf") <= value <= float(bounds[2] or "inf"):
+            raise ValueError
+        return value
+    if rule.startswith("@"):
+        if rule not in CHECKS:
+            raise unknown("rule", rule, CHECKS)
+        return CHECKS[rule][1](value, folder) if value != "" else value
+    choices = [choice.strip() for choice in rule.split(",")]
+    if not isinstance(value, str):
+        if value not in map(float, choices):
+            raise ValueError
+        return value
+    if match := [choice for choice in choices if choice.casefold() == value.casefold()]:
+        return match[0]
+    raise unknown("value", value, choices)
+
+
+def existing(text: str, folder: Path) -> str | None:
+    """The absolute path that the text names, since a chapter runs in another folder."""
+    try:
+        path = folder / Path(text).expanduser()
+        return str(path.resolve()) if path.exists() else None
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def _path(value: str, folder: Path) -> str:
+    if found := existing(value, folder):
+        return found
+    raise InputError(f"there is no file or folder {value}. Check the path.")
+
+
+def _name_or_path(names: Callable[[], list[str]]) -> Callable[[str, Path], str]:
+    def check(value: str, folder: Path) -> str:
+        if value in names():
+            return value
+        if re.fullmatch(r"[\w-]+", value) and not existing(value, folder):
+            raise unknown("data set or file", value, names())
+        return _path(value, folder)
+
+    return check
+
+
+def _scene_names() -> list[str]:
+    scenes = [name for name in manifest.datasets() if name.startswith("prisma-")]
+    return ["indian-pines", "landsat", "paris", "pavia-centre", "botswana", "prisma", *scenes]
+
+
+def _fusion_method(value: str, _: Path) -> str:
+    from illposed.pansharpening.methods import find_method
+
+    return find_method(value).name
+
+
+def _recovery_method(value: str, _: Path) -> str:
+    from illposed.recovery.methods import find_method
+
+    return find_method(value).name
+
+
+def _sensor(value: str, _: Path) -> str:
+    from illposed.pansharpening.sensor import find_sensor
+
+    return find_sensor(value).name
+
+
+def _device(value: str, _: Path) -> str:
+    if value not in ("auto", "cpu"):
+        from illposed import devices
+
+        devices.resolve(value)
+    return value
+
+
+def _wavelengths(value: str, folder: Path) -> str:
+    from illposed.data.wavelengths import given_wavelengths
+
+    given = existing(value, folder) or value
+    given_wavelengths(given)
+    return given
+
+
+CHECKS: dict[str, tuple[str, Callable[[str, Path], str]]] = {
+    "@path": ("a file or folder", _path),
+    "@scenes": ("a data set, file or folder", _name_or_path(_scene_names)),
+    "@data": ("a data set, file or folder", _name_or_path(lambda: ["imagenet", "fastmri"])),
+    "@fusion": ("a fusion method", _fusion_method),
+    "@recovery": ("a recovery method", _recovery_method),
+    "@sensor": ("a sensor", _sensor),
+    "@device": ("auto, cpu, cuda or mps", _device),
+    "@wavelengths": ("a file, or the wavelengths themselves", _wavelengths),
+    "@model": ("a model or its folder", lambda value, folder: existing(value, folder) or value),
+}

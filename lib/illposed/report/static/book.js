@@ -1,0 +1,24 @@
+// Typesets formulas with the MathJax inside Bokeh, and folds the menu and the code.
+const formulas = document.querySelectorAll(".math");
+if (formulas.length && window.Bokeh) {
+  const { tex2svg } = Bokeh.require("models/text/mathjax");
+  for (const formula of formulas) {
+    const tex = formula.textContent;
+    const svg = tex2svg(tex, { display: formula.classList.contains("block") }).querySelector("svg");
+    svg.setAttribute("aria-label", tex);
+    formula.replaceChildren(svg);
+  }
+}
+
+const narrow = matchMedia("(max-width: 900px)");
+const menu = document.querySelector(".menu");
+const placeMenu = () => (menu.open = !narrow.matches);
+narrow.addEventListener("change", placeMenu);
+placeMenu();
+
+const fold = document.getElementById("fold");
+fold?.addEventListener("click", () => {
+  const show = fold.textContent === "Show code";
+  for (const cell of document.querySelectorAll("details.code.main")) cell.open = show;
+  fold.textContent = show ? "Hide code" : "Show code";
+});

@@ -1,0 +1,126 @@
+"""Tables: shown on the page, and saved as CSV with every digit."""
+
+import csv
+import html
+import io
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from illposed.errors import InputError
+from illposed.report import prose
+from illposed.report.display import publish
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Columns of measured time. They differ from run to run, so they get a file of their own.
+TIMINGS = ("seconds", "ms per image")
+_LONGEST_SHOWN = 120  # rows
+
+
+def table(
+    name: str,
+    frame: "pd.DataFrame | pd.Series",
+    caption: str = "",
+    /,
+    *,
+    digits: int = 3,
+    best: Mapping[str, bool] | None = None,
+    **values: Any,
+) -> None:
+    """Show a table, which a report saves as `tables/<chapter>/<name>.csv`.
+
+    `best` says for each column whether higher is better; its best value is then bold. A column
+    "x sd" is shown as the ± of column "x". The caption is a template, as in `say`.
+    """
+    if not re.fullmatch(r"[\w-]+", name):
+        raise InputError(f"A table's name may hold letters, digits, - and _ only, not {name!r}.")
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    keys = [str(level or "") for level in frame.index.names]
+    columns = [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns]
+    rows = [
+        [_plain(value) for value in (*(key if len(keys) > 1 else [key]), *row)]
+        for key, *row in frame.itertuples(name=None)
+    ]
+    text = prose.fill(caption, values)
+    record = {"name": name, "caption": text, "keys": keys, "columns": columns, "rows": rows}
+    publish(as_html(record, digits, best), frame.to_string(max_rows=30), kind="table", **record)
+
+
+def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | None = None) -> str:
+    keys, columns, rows = len(record["keys"]), record["columns"], record["rows"]
+    place = {name: keys + number for number, name in enumerate(columns)}
+    shown = [name for name in columns if not (name.endswith(" sd") and name[:-3] in place)]
+    numbers = {c: [row[place[c]] for row in rows if _is_number(row[place[c]])] for c in columns}
+    winners = {
+        column: _text((max if higher else min)(numbers[column]), digits)
+        for column, higher in (best or {}).items()
+        if len(numbers.get(column, ())) > 1
+    }
+
+    def cell(row: list[Any], column: str) -> str:
+        value, whole = row[place[column]], all(n == int(n) for n in numbers[column])
+        text = _text(value, 0 if whole else digits)
+        content = f"<b>{text}</b>" if _text(value, digits) == winners.get(column) else text
+        if f"{column} sd" in place and (spread := row[place[f"{column} sd"]]) is not None:
+            content += f" <small>± {_text(spread, digits)}</small>"
+        return f'<td class="{"number" if numbers[column] else "text"}">{content}</td>'
+
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in record["keys"])
+    head += "".join(f'<th class="{"number" if numbers[c] else "text"}">{html.escape(c)}</th>' for c in shown)
+    body = "".join(
+        "<tr>{}{}</tr>".format(
+            "".join(f'<th scope="row">{html.escape(str(key))}</th>' for key in row[:keys]),
+            "".join(cell(row, column) for column in shown),
+        )
+        for row in rows[:_LONGEST_SHOWN]
+    )
+    cut = f" The CSV file has all {len(rows):,} rows." if len(rows) > _LONGEST_SHOWN else ""
+    return (
+        f'<figure class="ip-table"><div class="ip-scroll" tabindex="0"><table><thead><tr>{head}</tr>'
+        f"</thead><tbody>{body}</tbody></table></div>"
+        f"<figcaption>{prose.markdown(record['caption'] + cut)}</figcaption></figure>"
+    )
+
+
+def as_csv(record: dict[str, Any], timings: bool = False) -> str | None:
+    """The results, or the timings; None if the table has no such column."""
+    keys, header = len(record["keys"]), [*record["keys"], *record["columns"]]
+    chosen = [n for n in range(keys, len(header)) if (header[n] in TIMINGS) == timings]
+    if not chosen:
+        return None
+    text = io.StringIO()
+    lines = ([_inert(row[n]) for n in (*range(keys), *chosen)] for row in [header, *record["rows"]])
+    csv.writer(text).writerows(lines)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula or str(value).startswith(("\t", "\r")) else value
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if value is None or isinstance(value, int | float | str) else str(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _text(value: Any, digits: int) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not _is_number(value):
+        return html.escape(value)
+    decimals = max(0, digits - (abs(value) >= 10) - 2 * (abs(value) >= 100))
+    tiny = 0 < abs(value) < 0.5 * 10**-decimals
+    return (f"{value:.0e}" if tiny else f"{value:,.{decimals}f}").replace("-", "−")
