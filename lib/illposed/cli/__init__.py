@@ -20,7 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(reports.list_chapters)
-for _command in (reports.run, reports.sweep, reports.init, fusion.fuse, fusion.score, recovery.train, recovery.recover):
+for _command in (
+    reports.run,
+    reports.sweep,
+    reports.init,
+    fusion.fuse,
+    fusion.score,
+    recovery.train,
+    recovery.recover,
+):
     app.command()(_command)
 app.add_typer(data.app, name="data")
 
@@ -33,7 +41,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Options that come before a command."""
 

@@ -7,7 +7,9 @@ import typer
 from illposed.data import manifest
 from illposed.errors import DataUnavailable
 
-app = typer.Typer(help="List, fetch and verify the data sets.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="List, fetch and verify the data sets.", no_args_is_help=True, rich_markup_mode=None
+)
 Names = Annotated[list[str] | None, typer.Argument(help="Data sets; by default, all open ones.")]
 
 
@@ -46,7 +48,10 @@ def verify(names: Names = None) -> None:
 
     states = {entry.name: fetch.state(entry.name) for entry in _chosen(names)}
     for name, state in states.items():
-        print(f"{name}: {state}" + (f"; `illposed data fetch {name}` repairs it" if state == "damaged" else ""))
+        print(
+            f"{name}: {state}"
+            + (f"; `illposed data fetch {name}` repairs it" if state == "damaged" else "")
+        )
     if "damaged" in states.values():
         raise typer.Exit(1)
 

@@ -15,14 +15,24 @@ from illposed.errors import InputError
 if TYPE_CHECKING:
     from illposed.pansharpening.scene import Scene
 
-Wavelengths = Annotated[str | None, typer.Option(help="A file, or numbers with commas, if the cube has none.")]
+Wavelengths = Annotated[
+    str | None, typer.Option(help="A file, or numbers with commas, if the cube has none.")
+]
 Sensor = Annotated[str | None, typer.Option(help="generic, PRISMA, Landsat-8 or EO-1.")]
-Ratio = Annotated[int | None, typer.Option(help="PAN pixels per HS pixel, if the files leave it open.")]
-Window = Annotated[str | None, typer.Option(metavar="ROW,COLUMN,HEIGHT,WIDTH", help="A part, in HS pixels.")]
-Tile = Annotated[int | None, typer.Option(help="Use the richest valid square of this many PAN pixels.")]
+Ratio = Annotated[
+    int | None, typer.Option(help="PAN pixels per HS pixel, if the files leave it open.")
+]
+Window = Annotated[
+    str | None, typer.Option(metavar="ROW,COLUMN,HEIGHT,WIDTH", help="A part, in HS pixels.")
+]
+Tile = Annotated[
+    int | None, typer.Option(help="Use the richest valid square of this many PAN pixels.")
+]
 MaxBands = Annotated[int | None, typer.Option(help="Keep at most this many bands, evenly spaced.")]
 BandPreset = Annotated[str, typer.Option(help="all, or paper for the paper's 159 PRISMA bands.")]
-Sample = Annotated[int | None, typer.Option(help="Which scene of a file that holds several, from 0.")]
+Sample = Annotated[
+    int | None, typer.Option(help="Which scene of a file that holds several, from 0.")
+]
 _HS = "The cube, or a product that holds the PAN too."
 
 
@@ -53,7 +63,9 @@ def fuse(
 
     name, out = find_method(method).name, out.expanduser()
     files = writers.output_files(out)
-    scene = _open(hs, pan, None, window, wavelengths, sensor, ratio, tile, max_bands, band_preset, sample)
+    scene = _open(
+        hs, pan, None, window, wavelengths, sensor, ratio, tile, max_bands, band_preset, sample
+    )
     inputs = {path.resolve() for path in guards.opened}
     if clash := [file for file in files if file.resolve() in inputs]:
         raise InputError(f"{clash[0]} is an input. Write the result under another name.")
@@ -76,7 +88,9 @@ def score(
     fused: Annotated[Path, typer.Argument(help="A fused cube, made by any tool.")],
     hs: Annotated[str, typer.Option(help=_HS)],
     pan: Annotated[Path | None, typer.Option(help="The panchromatic image.")] = None,
-    reference: Annotated[Path | None, typer.Option(help="The true cube, for ERGAS, SAM and Q2n.")] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="The true cube, for ERGAS, SAM and Q2n.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     indices: Annotated[str | None, typer.Option(help="Names with commas; by default, all.")] = None,
     wavelengths: Wavelengths = None,
@@ -94,7 +108,9 @@ def score(
     from illposed.pansharpening.indices import INDICES
     from illposed.pansharpening.loading import open_fused
 
-    scene = _open(hs, pan, reference, window, wavelengths, sensor, ratio, tile, max_bands, band_preset, sample)
+    scene = _open(
+        hs, pan, reference, window, wavelengths, sensor, ratio, tile, max_bands, band_preset, sample
+    )
     wanted = indices.split(",") if indices else None
     scores = scoring.score(open_fused(fused, scene), scene, wanted, device=device)
     _tell(scores.attrs["notes"])
@@ -104,7 +120,9 @@ def score(
         return
     for name, value in known.items():
         way = "higher" if INDICES[name].higher_is_better else "lower"
-        print(f"{name:10} " + ("unavailable" if value is None else f"{value:9.5f}  ({way} is better)"))
+        print(
+            f"{name:10} " + ("unavailable" if value is None else f"{value:9.5f}  ({way} is better)")
+        )
 
 
 def _open(
@@ -126,7 +144,9 @@ def _open(
     try:
         corners = [int(number) for number in window.split(",")] if window else None
     except ValueError:
-        raise InputError(f"--window takes four whole numbers with commas, not {window!r}.") from None
+        raise InputError(
+            f"--window takes four whole numbers with commas, not {window!r}."
+        ) from None
     scene = open_scene(
         hs,
         pan,

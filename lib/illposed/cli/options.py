@@ -11,7 +11,9 @@ _JOINT = "\0"  # no argument can hold it
 
 Pairs = Annotated[
     list[str] | None,
-    typer.Option("-p", "--parameter", metavar="NAME VALUE", help="Set a parameter; may be repeated."),
+    typer.Option(
+        "-p", "--parameter", metavar="NAME VALUE", help="Set a parameter; may be repeated."
+    ),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what exists already.")]

@@ -18,7 +18,9 @@ _INSTRUMENTS = {
 
 
 def train(
-    data: Annotated[str, typer.Argument(help="Your pairs, as a folder or file; or photos, mri or optics.")],
+    data: Annotated[
+        str, typer.Argument(help="Your pairs, as a folder or file; or photos, mri or optics.")
+    ],
     out: Annotated[Path, typer.Option(help="The model's file, ending in .safetensors.")],
     method: Annotated[str, typer.Option(help="Such as Ridge, U-Net or TRUST-linear.")] = "Unrolled",
     parameter: Pairs = None,
@@ -31,8 +33,12 @@ def train(
     from illposed.recovery.scores import score_each
     from illposed.recovery.tasks.own_pairs import pairs_task
 
-    simulated = {"data": "", "size": 64, "pairs": 2000} | _INSTRUMENTS[data] if data in _INSTRUMENTS else {}
-    defaults = [{f.name: f.default for f in fields(kind)} for kind in (recovery.Design, recovery.Schedule)]
+    simulated = (
+        {"data": "", "size": 64, "pairs": 2000} | _INSTRUMENTS[data] if data in _INSTRUMENTS else {}
+    )
+    defaults = [
+        {f.name: f.default for f in fields(kind)} for kind in (recovery.Design, recovery.Schedule)
+    ]
     sizes, steps, instrument = _shared_out(literal_values(parameter), [*defaults, simulated])
     design, schedule = recovery.Design(**sizes), recovery.Schedule(**steps)
     is_first = int(os.environ.get("RANK", "0")) == 0
@@ -43,8 +49,15 @@ def train(
         return
     recovery.save_model(model, out, overwrite)
     floor, trivial = trivial_floor(task)
-    print(*task.notes, f"Scores on {len(task.test.x)} held-out pairs, out of {task.description}:", sep="\n")
-    estimates = {model.about["method"]: model(task.test.y) / task.x_scale, f"Floor ({floor})": trivial}
+    print(
+        *task.notes,
+        f"Scores on {len(task.test.x)} held-out pairs, out of {task.description}:",
+        sep="\n",
+    )
+    estimates = {
+        model.about["method"]: model(task.test.y) / task.x_scale,
+        f"Floor ({floor})": trivial,
+    }
     for name, estimate in estimates.items():
         scores = score_each(estimate, task.test.x, task.test.data_range).mean()
         print(f"  {name}: PSNR {scores.PSNR:.2f} dB, SSIM {scores.SSIM:.3f}")
@@ -53,9 +66,13 @@ def train(
 
 def recover(
     model: Annotated[Path, typer.Argument(help="A model that `train` or a chapter saved.")],
-    measurements: Annotated[Path, typer.Argument(help="A folder, an array file or a fastMRI file.")],
+    measurements: Annotated[
+        Path, typer.Argument(help="A folder, an array file or a fastMRI file.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the images.")],
-    suffix: Annotated[str, typer.Option("--format", help="npy or tif keep every value; png is 0 to 1.")] = "npy",
+    suffix: Annotated[
+        str, typer.Option("--format", help="npy or tif keep every value; png is 0 to 1.")
+    ] = "npy",
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -64,7 +81,9 @@ def recover(
 
     if suffix not in ("npy", "tif", "png"):
         raise unknown("format", suffix, ["npy", "tif", "png"])
-    written = recover_files(model, measurements.expanduser(), out.expanduser(), suffix, device, overwrite)
+    written = recover_files(
+        model, measurements.expanduser(), out.expanduser(), suffix, device, overwrite
+    )
     print(f"Wrote {len(written)} images to {out}.")
 
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 ProfileName = Annotated[str, typer.Option(help="smoke, quick, thorough or paper.")]
 File = Annotated[Path | None, typer.Option(help="A YAML file of parameter values.")]
-Out = Annotated[Path | None, typer.Option(help="The report's folder. By default it is under reports/.")]
+Out = Annotated[
+    Path | None, typer.Option(help="The report's folder. By default it is under reports/.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Run unchanged chapters too.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="How many chapters run at once.")]
 
@@ -37,11 +39,15 @@ def list_chapters(
         print(f"\n{chosen[0].opening[1]}\n")
         for name, value in settings.resolve(chosen, preset, None, {})[chosen[0]].items():
             parameter = chosen[0].parameters[name]
-            print(f"{name} = {json.dumps(value)}\n    {parameter.description} ({parameter.allowed})")
+            print(
+                f"{name} = {json.dumps(value)}\n    {parameter.description} ({parameter.allowed})"
+            )
 
 
 def run(
-    chapters: Annotated[list[str] | None, typer.Argument(help="Names, notebooks or folders; by default, all.")] = None,
+    chapters: Annotated[
+        list[str] | None, typer.Argument(help="Names, notebooks or folders; by default, all.")
+    ] = None,
     profile: ProfileName = "quick",
     parameter: Pairs = None,
     params: File = None,
@@ -90,7 +96,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     from illposed.report.pairs import copy_out
 
     copies = copy_out(folder.expanduser())
-    print(f"Copied {len(copies)} chapters to {folder}. Give that folder, or one file, to `illposed run`.")
+    print(f"Copied {len(copies)} chapters to {folder}. `illposed run` takes that folder or a file.")
 
 
 def _execute(work: "list[Job]", profile: "Profile", at_once: int | None, force: bool) -> None:
@@ -98,14 +104,21 @@ def _execute(work: "list[Job]", profile: "Profile", at_once: int | None, force: 
 
     if hours := sum(profile.core_hours.get(job.chapter.name, 0) for job in work):
         print(
-            f"Time estimate: at its own values, the {profile.name} profile needs roughly {hours:,.3g} "
-            "hours of one CPU core for these chapters. A stopped run resumes.",
+            f"Time estimate: at its own values, the {profile.name} profile needs roughly "
+            f"{hours:,.1f} hours of one CPU core for these chapters. A stopped run resumes.",
             flush=True,
         )
     settings.require_licensed_data([(job.chapter, job.values) for job in work])
     console = _Console()
     try:
-        runner.run_jobs(work, profile, at_once=at_once, force=force, log=console.log, show_progress=console.progress)
+        runner.run_jobs(
+            work,
+            profile,
+            at_once=at_once,
+            force=force,
+            log=console.log,
+            show_progress=console.progress,
+        )
     except KeyboardInterrupt:
         console.log("Stopped. Finished work is kept: the same command goes on from here.")
         raise typer.Exit(130) from None

@@ -119,7 +119,7 @@ def _decode(picture: Image.Image) -> np.ndarray:
         return values / (65535 if values.max() <= 65535 else 2**31 - 1)
     grey = picture.mode in ("1", "L", "LA")
     with_alpha = np.asarray(picture.convert("LA" if grey else "RGBA")).transpose(2, 0, 1)
-    values = with_alpha[:-1].astype(np.float32, order="C") / 255
+    values = with_alpha[:-1].astype(np.float32, order="C") / np.float32(255)
     if picture.has_transparency_data:
         values *= with_alpha[-1] / np.float32(255)
     return values

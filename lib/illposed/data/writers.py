@@ -167,7 +167,11 @@ def _describe_grid(file: Any, cube: Any, layout: Layout) -> None:
 
 
 _WRITERS: dict[str, Callable[..., None]] = {
-    **dict.fromkeys((".tif", ".tiff"), _write_geotiff),
-    **dict.fromkeys((".img", ".dat", ".bsq", ".hdr"), _write_envi),
+    ".tif": _write_geotiff,
+    ".tiff": _write_geotiff,
+    ".img": _write_envi,
+    ".dat": _write_envi,
+    ".bsq": _write_envi,
+    ".hdr": _write_envi,
     ".nc": _write_netcdf,
 }

@@ -64,7 +64,8 @@ def enlarge_mask(mask: np.ndarray, ratio: int) -> np.ndarray:
 def shrink_mask(mask: np.ndarray, ratio: int) -> np.ndarray:
     """True for the HS pixels whose whole footprint is true."""
     height, width = mask.shape[0] // ratio, mask.shape[1] // ratio
-    rows = mask[: height * ratio, : width * ratio].reshape(height, ratio, -1).all(axis=1)
+    whole = mask[: height * ratio, : width * ratio].reshape(height, ratio, -1)
+    rows = np.logical_and.reduce(whole, axis=1)
     return np.logical_and.reduce([rows[:, offset::ratio] for offset in range(ratio)])
 
 

@@ -1,5 +1,6 @@
 """What a chapter's `scenes` parameter names: data sets, files, folders and saved selections."""
 
+import glob
 import os
 import re
 from collections import Counter
@@ -53,6 +54,13 @@ class Source:
 
     def open(self, **options: Any) -> Scene:
         return open_scene(self.hs, name=self.name, **(self.options | options))
+
+    def files(self) -> list[Path]:
+        """What the scene is read from, with the headers and metadata that lie beside it."""
+        named = [fetch(self.hs) if is_dataset(self.hs) else self.hs, *self.options.values()]
+        paths = [Path(n) for n in named if isinstance(n, str | Path) and os.path.exists(n)]  # noqa: PTH110 (never raises)
+        beside = (path.parent.glob(f"{glob.escape(path.stem)}.*") for path in paths)
+        return sorted({*paths, *(path for group in beside for path in group)})
 
 
 @dataclass(frozen=True)

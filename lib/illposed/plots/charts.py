@@ -23,10 +23,16 @@ def lines(frame: pd.DataFrame, ylabel: str, title: str = "", **options: Any) -> 
         curve = hv.Curve(points, "x", ["y", "name"], label=titled(str(name)))
         layers.append(curve.opts(color=colour, line_dash=dash, line_width=2, **hover))
         if len(points) <= 12:
-            layers.append(hv.Scatter(points, "x", "y", label=curve.label).opts(color=colour, size=5))
+            layers.append(
+                hv.Scatter(points, "x", "y", label=curve.label).opts(color=colour, size=5)
+            )
     legend_rows = -(-frame.shape[1] // 3)
     settings = chart_options(title, 290 + 22 * legend_rows) | {"show_grid": True}
-    settings |= {"xlabel": str(frame.index.name or ""), "ylabel": ylabel, "legend_position": "bottom"}
+    settings |= {
+        "xlabel": str(frame.index.name or ""),
+        "ylabel": ylabel,
+        "legend_position": "bottom",
+    }
     return hv.Overlay(layers).opts(**settings | {"show_legend": frame.shape[1] > 1} | options)
 
 
@@ -46,12 +52,20 @@ def bars(values: pd.Series, title: str = "", marked: Collection = ()) -> hv.Bars
     )
 
 
-def scatter(frame: pd.DataFrame, x: str, y: str, title: str = "", by: str = "", **options: Any) -> hv.Overlay:
+def scatter(
+    frame: pd.DataFrame, x: str, y: str, title: str = "", by: str = "", **options: Any
+) -> hv.Overlay:
     """A point for each row, named by its index on hover, and coloured by the column `by`."""
     groups = dict(list(frame.groupby(by, sort=False))) if by else {"": frame}
     layers = [
         hv.Scatter(
-            pd.DataFrame({"x": part[x].to_numpy(float), "y": part[y].to_numpy(float), "name": list(map(str, part.index))}),
+            pd.DataFrame(
+                {
+                    "x": part[x].to_numpy(float),
+                    "y": part[y].to_numpy(float),
+                    "name": list(map(str, part.index)),
+                }
+            ),
             "x",
             ["y", "name"],
             label=titled(str(name)),
@@ -65,16 +79,31 @@ def scatter(frame: pd.DataFrame, x: str, y: str, title: str = "", by: str = "", 
         for (name, part), colour in zip(groups.items(), colours(groups).values(), strict=True)
     ]
     settings = chart_options(title, 340) | {"xlabel": x, "ylabel": y, "show_grid": True}
-    return hv.Overlay(layers).opts(**settings | {"legend_position": "bottom", "show_legend": bool(by)} | options)
+    return hv.Overlay(layers).opts(
+        **settings | {"legend_position": "bottom", "show_legend": bool(by)} | options
+    )
 
 
-def heatmap(frame: pd.DataFrame, title: str = "", limits: tuple[float, float] = (-1, 1)) -> hv.Overlay:
+def heatmap(
+    frame: pd.DataFrame, title: str = "", limits: tuple[float, float] = (-1, 1)
+) -> hv.Overlay:
     """A matrix with its numbers written in, red for negative and blue for positive."""
-    cells = [(str(c), str(r), float(frame.loc[r, c])) for r in frame.index[::-1] for c in frame.columns]
-    texts = [(c, r, "" if np.isnan(v) else f"{v:.2f}", "white" if abs(v) > 0.65 * limits[1] else "black") for c, r, v in cells]
-    colour = hv.HeatMap(cells, ["column", "row"], "value").opts(cmap="RdBu", clim=limits, tools=["hover"])
-    numbers = hv.Labels(texts, ["column", "row"], ["text", "ink"]).opts(text_font_size="10px", text_color="ink")
-    return (colour * numbers).opts(xlabel="", ylabel="", xrotation=45, **chart_options(title, 130 + 28 * len(frame)))
+    cells = [
+        (str(c), str(r), float(frame.loc[r, c])) for r in frame.index[::-1] for c in frame.columns
+    ]
+    texts = [
+        (c, r, "" if np.isnan(v) else f"{v:.2f}", "white" if abs(v) > 0.65 * limits[1] else "black")
+        for c, r, v in cells
+    ]
+    colour = hv.HeatMap(cells, ["column", "row"], "value").opts(
+        cmap="RdBu", clim=limits, tools=["hover"]
+    )
+    numbers = hv.Labels(texts, ["column", "row"], ["text", "ink"]).opts(
+        text_font_size="10px", text_color="ink"
+    )
+    return (colour * numbers).opts(
+        xlabel="", ylabel="", xrotation=45, **chart_options(title, 130 + 28 * len(frame))
+    )
 
 
 def radar(merit: pd.DataFrame, title: str = "") -> hv.Overlay:
@@ -82,16 +111,29 @@ def radar(merit: pd.DataFrame, title: str = "") -> hv.Overlay:
     angles = np.pi / 2 - 2 * np.pi * np.arange(merit.shape[1]) / merit.shape[1]
     spokes = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     around = [*range(len(spokes)), 0]
-    web = [level * spokes[around] for level in (0.2, 0.6, 1)] + [np.stack([0 * s, s]) for s in spokes]
+    web = [level * spokes[around] for level in (0.2, 0.6, 1)] + [
+        np.stack([0 * s, s]) for s in spokes
+    ]
     layers = [hv.Path(web).opts(color=MUTED, line_width=0.7)]
     for name, colour in colours(merit.index).items():
         values = merit.loc[name].to_numpy(float)
         x, y = ((0.2 + 0.8 * values)[:, None] * spokes)[around].T  # the worst stays off the centre
-        outline = hv.Curve((x, y, values[around], [str(name)] * len(x)), "x", ["y", "merit", "name"], label=titled(str(name)))
+        outline = hv.Curve(
+            (x, y, values[around], [str(name)] * len(x)),
+            "x",
+            ["y", "merit", "name"],
+            label=titled(str(name)),
+        )
         tips = [("", "@name"), ("merit", "@merit")]
-        layers.append(outline.opts(color=colour, line_width=2, tools=["hover"], hover_tooltips=tips))
+        layers.append(
+            outline.opts(color=colour, line_width=2, tools=["hover"], hover_tooltips=tips)
+        )
     places = spokes * [1.24, 1.14]
-    layers.append(hv.Labels((*places.T, list(map(str, merit.columns))), vdims="text").opts(text_font_size="11px"))
+    layers.append(
+        hv.Labels((*places.T, list(map(str, merit.columns))), vdims="text").opts(
+            text_font_size="11px"
+        )
+    )
     size = {"responsive": False, "height": None, "frame_width": 330, "frame_height": 270}
     limits = {"xlim": (-1.6, 1.6), "ylim": (-1.3, 1.3), "xaxis": None, "yaxis": None}
     return hv.Overlay(layers).opts(**chart_options(title) | size | limits, legend_position="bottom")
@@ -101,12 +143,18 @@ def slopes(ranks: pd.DataFrame, title: str = "", marked: Collection = ()) -> hv.
     """Each row's rank in the first column, joined to its rank in the second. Rank 1 is on top."""
     places = ranks.rank(method="first")  # tied names must not be written over each other
     layers = [
-        hv.Curve(([0, 1], row.to_numpy(float))).opts(color=PALETTE[1] if name in marked else MUTED, line_width=2)
+        hv.Curve(([0, 1], row.to_numpy(float))).opts(
+            color=PALETTE[1] if name in marked else MUTED, line_width=2
+        )
         for name, row in places.iterrows()
     ]
     for side, (x, align) in enumerate(((-0.04, "right"), (1.04, "left"))):
-        names = hv.Labels(([x] * len(ranks), places.iloc[:, side], list(map(str, ranks.index))), vdims="text")
+        names = hv.Labels(
+            ([x] * len(ranks), places.iloc[:, side], list(map(str, ranks.index))), vdims="text"
+        )
         layers.append(names.opts(text_align=align, text_font_size="11px"))
     axes = {"xlim": (-0.9, 1.9), "ylim": (0.3, len(ranks) + 0.7), "invert_yaxis": True}
     labels = {"xticks": list(enumerate(map(str, ranks.columns))), "xlabel": "", "ylabel": "rank"}
-    return hv.Overlay(layers).opts(**chart_options(title, 110 + 17 * len(ranks)), **axes, **labels, show_legend=False)
+    return hv.Overlay(layers).opts(
+        **chart_options(title, 110 + 17 * len(ranks)), **axes, **labels, show_legend=False
+    )

@@ -32,10 +32,8 @@ def embed(panels: Any) -> str:
     maps = [pair for pair in zip(listed, figures, strict=True) if isinstance(pair[0], hv.HoloMap)]
     controls = [_slider(maps)] if maps and len(maps[0][0]) > 1 else []
     script, holders = components([*figures, *controls])
-    row = "".join(
-        f'<div class="{"ip-chart" if figure.sizing_mode == "stretch_width" else "ip-picture"}">{holder}</div>'
-        for figure, holder in zip(figures, holders, strict=False)
-    )
+    kinds = ["chart" if figure.sizing_mode == "stretch_width" else "picture" for figure in figures]
+    row = "".join(map('<div class="ip-{}">{}</div>'.format, kinds, holders))
     below = f'<div class="ip-slider">{holders[-1]}</div>' if controls else ""
     return f'<div class="ip-panels">{row}</div>{below}{script}'
 
@@ -47,13 +45,18 @@ def _slider(maps: list[tuple[hv.HoloMap, Any]]) -> Slider:
         panels.append(
             {
                 "shown": [renderer.data_source for renderer in figure.renderers],
-                "frames": [[ColumnDataSource(dict(r.data_source.data)) for r in f.renderers] for f in frames],
+                "frames": [
+                    [ColumnDataSource(dict(r.data_source.data)) for r in f.renderers]
+                    for f in frames
+                ],
                 "title": figure.title,
                 "titles": [frame.title.text if frame.title else "" for frame in frames],
             }
         )
     first = maps[0][0]
-    names = CustomJSTickFormatter(args={"names": list(map(str, first.keys()))}, code="return names[tick]")
+    names = CustomJSTickFormatter(
+        args={"names": list(map(str, first.keys()))}, code="return names[tick]"
+    )
     slider = Slider(start=0, end=len(first) - 1, value=0, step=1, format=names, tooltips=False)
     slider.update(title=first.kdims[0].label, sizing_mode="stretch_width")
     slider.js_on_change("value", CustomJS(args={"panels": panels}, code=_SHOW_FRAME))

@@ -44,7 +44,9 @@ def image(
     if array.ndim == 3:
         opaque = np.isfinite(array).all(axis=0, keepdims=True)
         colour = np.concatenate([np.nan_to_num(array).clip(0, 1), opaque]).transpose(1, 2, 0)
-        return hv.RGB((255 * colour).round().astype(np.uint8), bounds=bounds, vdims=list("RGBA")).opts(**options)
+        return hv.RGB(
+            (255 * colour).round().astype(np.uint8), bounds=bounds, vdims=list("RGBA")
+        ).opts(**options)
     # Three digits are all that a tooltip shows, and the zeroed bits compress well.
     rounded = ((array.copy().view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
     return hv.Image(rounded, bounds=bounds, vdims="value").opts(
@@ -58,17 +60,21 @@ def image(
     )
 
 
-def images(named: Mapping[str, Any], limits: Limits | None = None, **options: Any) -> list[hv.Element]:
+def images(
+    named: Mapping[str, Any], limits: Limits | None = None, **options: Any
+) -> list[hv.Element]:
     """Titled images on one colour scale, the first one's unless `limits` is given."""
     limits = limits or spanning(np.asarray(next(iter(named.values()))))
     return [image(values, title, limits, **options) for title, values in named.items()]
 
 
 def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMap]:
-    """One row of panels for each position of a slider. Axes and colour scales are the first row's."""
+    """A row of panels for each position of a slider. The first sets axes and colour scales."""
     panels = zip(*frames.values(), strict=True)
     keys = [str(key) for key in frames]
-    return [hv.HoloMap(dict(zip(keys, panel, strict=True)), kdims=label, sort=False) for panel in panels]
+    return [
+        hv.HoloMap(dict(zip(keys, panel, strict=True)), kdims=label, sort=False) for panel in panels
+    ]
 
 
 def spanning(array: np.ndarray) -> Limits:

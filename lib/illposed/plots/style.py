@@ -10,7 +10,18 @@ import holoviews.plotting.bokeh  # registers the backend, without the notebook e
 hv.Store.set_current_backend("bokeh")
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then darker companions.
-PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#882255", "#999933", "#8c8c8c"]
+PALETTE = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#333333",
+    "#882255",
+    "#999933",
+    "#8c8c8c",
+]
 MUTED = "#b4bcc6"
 
 

@@ -49,4 +49,6 @@ def _from_kspace(model: Model, path: Path) -> dict[str, Tensor]:
     """The k-space is taken as it was measured: nothing is masked."""
     y = undersampled_images(mri.read_volume(path), model.about["y_shape"][-1], None)
     peak = y.max().clamp_min(torch.finfo(y.dtype).tiny)
-    return {f"{path.stem}/{number:03}": image for number, image in enumerate(model(y / peak) * peak)}
+    return {
+        f"{path.stem}/{number:03}": image for number, image in enumerate(model(y / peak) * peak)
+    }

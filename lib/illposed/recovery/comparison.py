@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
 from illposed.progress import track
-from illposed.recovery.fitting import fit
+from illposed.recovery.fitting import fit, operations, untrained
 from illposed.recovery.methods import Design, find_method
 from illposed.recovery.operators import PATCH
 from illposed.recovery.scores import score_each
@@ -21,7 +21,7 @@ from illposed.recovery.training import Schedule
 
 FLOOR = "Floor"
 LEAST_GAP = 0.3  # dB; a few seeds can agree by chance, so no smaller gap counts
-RESTORMER_SHARE = 5  # one step of it costs as much as several of the others
+RESTORMER_SHARE = 10  # one of its steps takes about as long as ten of the others
 OwnMethod = Callable[[Split, Split], Callable[[Tensor], Tensor]]
 
 
@@ -96,6 +96,20 @@ def entries(
         name = method.__name__ if callable(method) else find_method(method).name
         steps = max(1, schedule.steps // RESTORMER_SHARE) if name == "Restormer" else schedule.steps
         result[name] = Entry(method, design, replace(schedule, steps=steps))
+    return result
+
+
+def at_equal_compute(
+    task: Task, methods: Sequence[str], design: Design, schedule: Schedule
+) -> dict[str, Entry]:
+    """Ridge, then each network with as many training operations as the first one gets."""
+    costs = {
+        name: operations(untrained(task, name, design)[0], task.training.y) for name in methods
+    }
+    result = {"Ridge": Entry("Ridge")}
+    for name, cost in costs.items():
+        steps = max(1, round(schedule.steps * costs[methods[0]] / cost))
+        result[name] = Entry(name, design, replace(schedule, steps=steps))
     return result
 
 

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from illposed.errors import InputError
 from illposed.recovery.similarity import WINDOW, ssim
+from illposed.recovery.tasks.task import Split
 
 # Shares of the data range. The paper defines FPR with two thresholds and states neither.
 DARK, BRIGHT = 0.2, 0.5
 HIGHER_IS_BETTER = {
-    "MSE": False, "RMSE": False, "MAE": False, "PSNR": True, "SSIM": True, "FPR": False, "FNR": False,
-}  # fmt: skip
+    name: name in ("PSNR", "SSIM") for name in ("MSE", "RMSE", "MAE", "PSNR", "SSIM", "FPR", "FNR")
+}
 
 
 def score(
@@ -26,7 +27,7 @@ def score(
     dark: float = DARK,
     bright: float = BRIGHT,
 ) -> pd.Series:
-    """MSE, RMSE, MAE, PSNR, SSIM, FPR and FNR of one image, grey or with its channels first or last.
+    """MSE, RMSE, MAE, PSNR, SSIM, FPR and FNR of one image; channels come first or last.
 
     FPR is the share of pixels that are `bright` in the estimate and `dark` in the target, both as
     shares of `data_range`. FNR is the reverse: structure that was missed.
@@ -66,6 +67,16 @@ def score_each(
         "FNR": hallucinated(theirs, ours, dark, bright).double().mean(pixels),
     }
     return pd.DataFrame({name: values.numpy() for name, values in columns.items()})
+
+
+def score_volumes(estimates: Tensor, split: Split) -> pd.DataFrame:
+    """fastMRI's scores for each volume: PSNR and NMSE of its pooled error, and its mean SSIM."""
+    slices = score_each(estimates, split.x, split.data_range)
+    slices["relative"] = 10 ** (-slices.PSNR / 10)
+    slices["energy"] = split.x.square().mean((1, 2, 3)).numpy()
+    volumes = slices.groupby(np.array(split.sources)).mean()
+    pooled = {"PSNR": -10 * np.log10(volumes.relative), "NMSE": volumes.MSE / volumes.energy}
+    return pd.DataFrame(pooled).assign(SSIM=volumes.SSIM)
 
 
 def hallucinated(

@@ -109,7 +109,7 @@ class _State:
     first_loss: float = math.inf
 
     def save(self, path: Path, schedule: Schedule) -> None:
-        tensors = {f"model/{name}": value for name, value in self.model.named_parameters()}
+        tensors = {f"model/{name}": value.data for name, value in self.model.named_parameters()}
         tensors |= {f"best/{name}": value for name, value in self.best.items()}
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}

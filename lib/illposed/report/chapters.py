@@ -43,7 +43,9 @@ class Chapter:
         import jupytext
 
         try:
-            return jupytext.reads(self.text, "ipynb" if self.path.suffix == ".ipynb" else "py:percent")
+            return jupytext.reads(
+                self.text, "ipynb" if self.path.suffix == ".ipynb" else "py:percent"
+            )
         except Exception as error:  # its YAML, JSON and schema errors share no base
             raise InputError(f"{self.path} cannot be read as a notebook: {error}") from error
 
@@ -74,7 +76,7 @@ def position(name: str) -> tuple[int, str]:
 
 
 def in_folder(folder: Path) -> list[Chapter]:
-    """The percent scripts under a folder, in the book's order. Other Python files are not chapters."""
+    """The Python files with `# %%` cells under a folder, in the book's order."""
     scripts = (
         path
         for path in folder.rglob("*.py")
@@ -104,7 +106,9 @@ def select(requests: Sequence[str]) -> list[Chapter]:
                 raise InputError(f"{path} holds no chapter: no .py file with `# %%` cells.")
             chosen += found
         else:
-            raise unknown("chapter or file", request, [*(c.name for c in known), "prismabench", "trust"])
+            raise unknown(
+                "chapter or file", request, [*(c.name for c in known), "prismabench", "trust"]
+            )
     chosen = list(dict.fromkeys(chosen)) if requests else known
     names = [chapter.name for chapter in chosen]
     for chapter in chosen:

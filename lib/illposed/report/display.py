@@ -59,7 +59,10 @@ def figure(panels: Any, caption: str = "", /, **values: Any) -> None:
     from illposed.plots.embedding import embed
 
     text = prose.markdown(prose.fill(caption, values))
-    publish(f'<figure class="ip-figure">{embed(panels)}<figcaption>{text}</figcaption></figure>', caption)
+    publish(
+        f'<figure class="ip-figure">{embed(panels)}<figcaption>{text}</figcaption></figure>',
+        caption,
+    )
 
 
 def source(*objects: Callable) -> None:
@@ -82,7 +85,11 @@ def finish(device: str = "auto") -> None:
     from illposed.data import fetch, guards
     from illposed.paths import cache_root
 
-    own = (cache_root() / "data", cache_root() / "results", Path(os.environ.get(FILES_VARIABLE, "")))
+    own = (
+        cache_root() / "data",
+        cache_root() / "results",
+        Path(os.environ.get(FILES_VARIABLE, "")),
+    )
     read = [p for p in sorted(guards.opened) if p.is_file() and not any(map(p.is_relative_to, own))]
     files = {
         str(path): {

@@ -36,7 +36,10 @@ class Execution:
 
 
 def execute(
-    chapter: Chapter, values: dict[str, Any], environment: dict[str, str], tell: Callable[[str], None]
+    chapter: Chapter,
+    values: dict[str, Any],
+    environment: dict[str, str],
+    tell: Callable[[str], None],
 ) -> Execution:
     notebook = chapter.notebook()
     notebook.metadata["kernelspec"] = KERNEL
@@ -61,7 +64,9 @@ def execute(
                 on_cell_execute=starting,
             )
         except papermill.PapermillExecutionError as error:
-            cause = error.evalue if error.ename in _INPUT_ERRORS else f"{error.ename}: {error.evalue}"
+            cause = (
+                error.evalue if error.ename in _INPUT_ERRORS else f"{error.ename}: {error.evalue}"
+            )
         except DeadKernelError:
             cause = "the kernel died, probably for lack of memory"
         executed = nbformat.read(path, as_version=4)
@@ -88,7 +93,14 @@ def kill_kernels() -> None:
 
 
 def _manager(environment: dict[str, str], folder: Path, scratch: Path) -> type[AsyncKernelManager]:
-    command = [sys.executable, "-Xfrozen_modules=off", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    command = [
+        sys.executable,
+        "-Xfrozen_modules=off",
+        "-m",
+        "ipykernel_launcher",
+        "-f",
+        "{connection_file}",
+    ]
     # Progress has a channel of its own, and a history file would be shared between kernels.
     command += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=CRITICAL"]
 

@@ -28,7 +28,10 @@ def write_report(out: Path) -> None:
     """Every page, the tables, `claims.json` and `findings.md`. A failed chapter keeps its page."""
     write_assets(out)
     with record.editing(out) as run:
-        paths = {name: out / "notebooks" / f"{name}.ipynb" for name in sorted(run["chapters"], key=position)}
+        paths = {
+            name: out / "notebooks" / f"{name}.ipynb"
+            for name in sorted(run["chapters"], key=position)
+        }
         chapters = [
             run["chapters"][name] | {"name": name, "part": part_of(name)}
             for name, path in paths.items()
@@ -40,7 +43,11 @@ def write_report(out: Path) -> None:
             notebook = nbformat.read(paths[name], as_version=4)
             held = records(notebook)
             tables = [entry for entry in held if entry["kind"] == "table"]
-            own = [{k: v for k, v in entry.items() if k != "kind"} for entry in held if entry["kind"] == "claim"]
+            own = [
+                {k: v for k, v in entry.items() if k != "kind"}
+                for entry in held
+                if entry["kind"] == "claim"
+            ]
             found += [{"chapter": name, **entry, "version": record.VERSION} for entry in own]
             if name in run["failures"] and (out / f"{name}.html").exists():
                 continue
@@ -59,7 +66,9 @@ def write_report(out: Path) -> None:
         context = {"run": run, "claims": found, "counts": {v: counts[v] for v in claims.VERDICTS}}
         write_page(out / "index.html", "index.html.j2", chapters=chapters, **context)
         record.write_json(out / "claims.json", found)
-        atomic.write_text(out / "findings.md", findings.as_markdown(run["profile"], chapters, found))
+        atomic.write_text(
+            out / "findings.md", findings.as_markdown(run["profile"], chapters, found)
+        )
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
@@ -69,7 +78,10 @@ def write_page(path: Path, template: str, **context: Any) -> None:
 def write_assets(out: Path) -> None:
     from bokeh.util.paths import static_path
 
-    for source in (*(static_path() / "js" / name for name in _BOKEH), *(_HERE / "static").iterdir()):
+    for source in (
+        *(static_path() / "js" / name for name in _BOKEH),
+        *(_HERE / "static").iterdir(),
+    ):
         with atomic.writing(out / "assets" / source.name) as temporary:
             shutil.copyfile(source, temporary)
     colours = HtmlFormatter(style="friendly").get_token_style_defs(".highlight")
@@ -79,7 +91,9 @@ def write_assets(out: Path) -> None:
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(_HERE / "templates")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters["markdown"] = lambda text: Markup(prose.markdown(text))
     environment.globals.update(datasets=manifest.datasets(), qualifier=claims.qualifier)
     return environment

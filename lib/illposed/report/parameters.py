@@ -19,7 +19,9 @@ from illposed.errors import InputError
 from illposed.report import rules
 
 _TYPES = {"bool": "true or false", "int": "a whole number", "float": "a number", "str": "text"}
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ def declared(cell: str, origin: str) -> dict[str, Parameter]:
         description, rule = re.findall(r"^(.*?)\s*(?:\{([^{}]*)\})?$", comment)[0]
         is_list = isinstance(default, list)
         example = (default[0] if default else "") if is_list else default
-        kind = next((k for k in _TYPES if re.search(rf"\b{k}\b", annotation)), type(example).__name__)
+        kind = next(
+            (k for k in _TYPES if re.search(rf"\b{k}\b", annotation)), type(example).__name__
+        )
         parameters[name] = Parameter(name, kind, is_list, default, description, rule.strip())
     return parameters
 
@@ -112,7 +116,10 @@ def _assignment(statement: ast.stmt) -> tuple[str, str, Any]:
         case _:
             raise ValueError
     default = ast.literal_eval(value)
-    if any(type(item).__name__ not in _TYPES for item in (default if isinstance(default, list) else [default])):
+    if any(
+        type(item).__name__ not in _TYPES
+        for item in (default if isinstance(default, list) else [default])
+    ):
         raise ValueError
     return name, annotation, default
 

@@ -43,4 +43,6 @@ class _Literal(string.Formatter):
 @functools.cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    return parser.use(dollarmath_plugin, allow_labels=False, renderer=lambda tex, _: html.escape(tex))
+    return parser.use(
+        dollarmath_plugin, allow_labels=False, renderer=lambda tex, _: html.escape(tex)
+    )

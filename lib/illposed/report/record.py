@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from illposed import atomic
-from illposed.data import fetch
+from illposed.data import fetch, manifest
 from illposed.errors import InputError
 from illposed.fingerprints import fingerprint, module_digests
 from illposed.paths import PACKAGE, bundled
@@ -22,14 +22,33 @@ from illposed.report.display import stamp
 from illposed.report.tables import as_csv
 
 VERSION = 1
-_LIBRARIES = ("illposed", "torch", "numpy", "scipy", "pandas", "xarray", "transformers", "holoviews", "bokeh")
+_LIBRARIES = (
+    "illposed",
+    "torch",
+    "numpy",
+    "scipy",
+    "pandas",
+    "xarray",
+    "transformers",
+    "holoviews",
+    "bokeh",
+)
 
 
 def claim_folder(out: Path, marker: str = "run.json") -> None:
     """Make the folder, unless writing there could overwrite something that is not a report."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        ours = ("*.html", "claims.json", "findings.md", "assets", "notebooks", "tables", "timings", "failed")
+        ours = (
+            "*.html",
+            "claims.json",
+            "findings.md",
+            "assets",
+            "notebooks",
+            "tables",
+            "timings",
+            "failed",
+        )
         taken = [path.name for pattern in ours for path in out.glob(pattern)]
         if taken and not (out / marker).exists():
             raise InputError(
@@ -48,7 +67,9 @@ def read(out: Path) -> dict[str, Any]:
     try:
         run = json.loads(path.read_bytes())
         if run["version"] > VERSION:
-            raise InputError(f"{path} was written by a later illposed. Upgrade, or use another --out.")
+            raise InputError(
+                f"{path} was written by a later illposed. Upgrade, or use another --out."
+            )
         return run | {"chapters": dict(run["chapters"]), "failures": dict(run["failures"])}
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not the record of a report. Choose another --out.") from error
@@ -71,13 +92,18 @@ def inputs(chapter: Chapter, values: dict[str, Any], profile: str) -> dict[str, 
     """All that is known, before it runs, to decide a chapter's results."""
     items = [item for v in values.values() for item in (v if isinstance(v, list) else [v])]
     paths = [Path(item) for item in items if isinstance(item, str) and Path(item).is_absolute()]
-    beside = [path for path in sorted(chapter.path.parent.glob("*.py")) if b"# %%" not in path.read_bytes()]
+    beside = [
+        path
+        for path in sorted(chapter.path.parent.glob("*.py"))
+        if b"# %%" not in path.read_bytes()
+    ]
     return {
         "profile": profile,
         "parameters": values,
         "source": fingerprint([chapter.text, beside])[:16],
         "library": _library(),
-        "versions": {"python": platform.python_version()} | {n: metadata.version(n) for n in _LIBRARIES},
+        "versions": {"python": platform.python_version()}
+        | {n: metadata.version(n) for n in _LIBRARIES},
         "paths": {str(path): stamp(path) for path in paths},
     }
 
@@ -96,7 +122,12 @@ def why_run(out: Path, name: str, now: dict[str, Any]) -> str | None:
         return "its notebook changed"
     if changed := [key for key in new if old.get(key) != new[key]]:
         return f"{', '.join(changed)} changed"
-    reasons = {"profile": "the profile", "library": "the library", "versions": "a package's version", "paths": "its data"}
+    reasons = {
+        "profile": "the profile",
+        "library": "the library",
+        "versions": "a package's version",
+        "paths": "its data",
+    }
     for key, reason in reasons.items():
         if last[key] != now[key]:
             return f"{reason} changed"
@@ -120,7 +151,11 @@ def write_tables(out: Path, name: str, tables: list[dict[str, Any]]) -> None:
 @functools.cache
 def _arrives(name: str) -> bool:
     try:
-        return bool(fetch.fetch(name))
+        if name in manifest.datasets():
+            return bool(fetch.fetch(name))
+        from illposed.recovery.networks.pretrained import locate
+
+        return bool(locate(name))
     except InputError:
         return False
 

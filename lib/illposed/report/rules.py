@@ -14,7 +14,13 @@ _RANGE = re.compile(r"([-+\d.e]*?)\.\.([-+\d.e]*)")
 def describe(rule: str) -> str:
     if bounds := _RANGE.fullmatch(rule):
         low, high = bounds.groups()
-        return f"from {low} to {high}" if low and high else f"of at least {low}" if low else f"up to {high}"
+        return (
+            f"from {low} to {high}"
+            if low and high
+            else f"of at least {low}"
+            if low
+            else f"up to {high}"
+        )
     if rule.startswith("@"):
         return f"naming {CHECKS[rule][0]}" if rule in CHECKS else ""
     return f"out of {rule}" if rule else ""

@@ -56,7 +56,11 @@ def run_jobs(
     due: deque[tuple[Job, str, dict[str, Any]]] = deque()
     for job in jobs:
         inputs = record.inputs(job.chapter, job.values, profile.name)
-        if reason := "--force was given" if force else record.why_run(job.out, job.chapter.name, inputs):
+        if (
+            reason := "--force was given"
+            if force
+            else record.why_run(job.out, job.chapter.name, inputs)
+        ):
             due.append((job, reason, inputs))
         else:
             log(f"{job.label}: unchanged since its last run, so it is not run again")
@@ -71,14 +75,20 @@ def run_jobs(
 
 
 class _Pool:
-    def __init__(self, due: deque[tuple[Job, str, dict[str, Any]]], threads: int, scratch: Path) -> None:
+    def __init__(
+        self, due: deque[tuple[Job, str, dict[str, Any]]], threads: int, scratch: Path
+    ) -> None:
         self.due, self.threads, self.scratch = due, threads, scratch
         self.running: dict[Path, Job] = {}  # by the file that each reports its progress in
         self.messages: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.stopping = False
 
-    def run(self, workers: int, log: Callable[[str], None], show_progress: Callable[[str], None]) -> None:
-        threads = [threading.Thread(target=self._work, args=(n,), daemon=True) for n in range(workers)]
+    def run(
+        self, workers: int, log: Callable[[str], None], show_progress: Callable[[str], None]
+    ) -> None:
+        threads = [
+            threading.Thread(target=self._work, args=(n,), daemon=True) for n in range(workers)
+        ]
         try:
             for thread in threads:
                 thread.start()

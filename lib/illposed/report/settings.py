@@ -28,7 +28,9 @@ class Overrides:
     def of(self, chapter: Chapter) -> dict[str, Any]:
         given, own = self.shared | self.chapters.get(chapter.name, {}), chapter.parameters
         try:
-            return {name: own[name].convert(given[name], self.folder) for name in own if name in given}
+            return {
+                name: own[name].convert(given[name], self.folder) for name in own if name in given
+            }
         except InputError as error:
             raise InputError(f"{self.origin}{error}") from None
 
@@ -40,7 +42,9 @@ class Overrides:
             if (names := by_name.get(chapter)) is None:
                 problems.append(unknown("chapter", chapter, by_name))
             else:
-                problems += [unknown(f"{chapter} parameter", n, names) for n in given if n not in names]
+                problems += [
+                    unknown(f"{chapter} parameter", n, names) for n in given if n not in names
+                ]
         if problems:
             raise InputError(f"{self.origin}{problems[0]}")
 
@@ -66,7 +70,7 @@ def load_profile(name: str) -> Profile:
 def resolve(
     chapters: Sequence[Chapter], profile: Profile, file: Path | None, given: dict[str, Any]
 ) -> dict[Chapter, dict[str, Any]]:
-    """Every value of every chapter. The command line wins over the file, and that over the profile."""
+    """Every chapter's values. The command line wins over the file, and that over the profile."""
     layers = [profile.overrides]
     if file is not None:
         layers.append(read_parameter_file(file))
@@ -89,12 +93,21 @@ def require_licensed_data(runs: Sequence[tuple[Chapter, dict[str, Any]]]) -> Non
         if chapter.parameters[name].rule in ("@scenes", "@data")
         for item in (value if isinstance(value, list) else [value])
     ]
-    sets = [manifest.datasets().get(name) for item in dict.fromkeys(named) for name in manifest.expand(item)]
+    sets = [
+        manifest.datasets().get(name)
+        for item in dict.fromkeys(named)
+        for name in manifest.expand(item)
+    ]
     missing = [s for s in sets if s and s.access == "manual" and fetch.state(s.name) != "ready"]
     if missing:
-        lines = [f"  {s.name}: put {s.pattern or 'its files'} in {fetch.manual_folder(s)}" for s in missing]
+        lines = [
+            f"  {s.name}: put {s.pattern or 'its files'} in {fetch.manual_folder(s)}"
+            for s in missing
+        ]
         advice = dict.fromkeys(f"{s.source}: {s.instructions}" for s in missing)
-        raise DataUnavailable("\n".join(["These data are missing, so nothing was run:", *lines, *advice]))
+        raise DataUnavailable(
+            "\n".join(["These data are missing, so nothing was run:", *lines, *advice])
+        )
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -104,7 +117,9 @@ class _TextLoader(yaml.BaseLoader):
         names = [key.value for key, _ in node.value]
         for (key, _), name in zip(node.value, names, strict=True):
             if names.count(name) > 1:
-                raise yaml.MarkedYAMLError(problem=f"{name} is given twice", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    problem=f"{name} is given twice", problem_mark=key.start_mark
+                )
         return super().construct_mapping(node, deep)
 
 
@@ -121,8 +136,12 @@ def read_parameter_file(path: Path) -> Overrides:
     if not isinstance(content, dict):
         raise InputError(f"{path} is not a parameter file, which is YAML. {form}")
     if (version := content.pop("version", str(VERSION))) != str(VERSION):
-        raise InputError(f"{path} has version {version}, and this illposed reads {VERSION}. Upgrade.")
+        raise InputError(
+            f"{path} has version {version}, and this illposed reads {VERSION}. Upgrade."
+        )
     chapters = content.pop("chapters", None) or {}
     if not isinstance(chapters, dict) or not all(isinstance(v, dict) for v in chapters.values()):
-        raise InputError(f"{path}: under `chapters`, indent each chapter's name, and under it its values.")
+        raise InputError(
+            f"{path}: under `chapters`, indent each chapter's name, and under it its values."
+        )
     return Overrides(content, chapters, path.absolute().parent, f"{path}: ")

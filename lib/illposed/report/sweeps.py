@@ -37,7 +37,12 @@ def plan(
         jobs[text] = Job(chapter, values, out / folder, f"{chapter.name} ({name} = {text})")
     record.claim_folder(out, "sweep.json")
     folders = {text: job.out.name for text, job in jobs.items()}
-    content = {"version": record.VERSION, "chapter": chapter.name, "parameter": name, "runs": folders}
+    content = {
+        "version": record.VERSION,
+        "chapter": chapter.name,
+        "parameter": name,
+        "runs": folders,
+    }
     record.write_json(out / "sweep.json", content)
     return name, jobs
 
@@ -76,9 +81,20 @@ def _joined(name: str, parameter: str, runs: dict[str, dict[str, Any]]) -> dict[
     groups: dict[tuple, list[list[Any]]] = {}
     for value, table in runs.items():
         for row in table["rows"]:
-            key, cells = row[: len(keys)], dict(zip(table["columns"], row[len(keys) :], strict=True))
+            key, cells = (
+                row[: len(keys)],
+                dict(zip(table["columns"], row[len(keys) :], strict=True)),
+            )
             groups.setdefault(tuple(key), []).append([*key, value, *map(cells.get, columns)])
     first, table = next(iter(runs.items()))
-    caption = prose.fill("At {name} = {value}: ", {"name": parameter, "value": first}) + table["caption"]
+    caption = (
+        prose.fill("At {name} = {value}: ", {"name": parameter, "value": first}) + table["caption"]
+    )
     rows = [row for group in groups.values() for row in group]
-    return {"name": name, "caption": caption, "keys": [*keys, parameter], "columns": columns, "rows": rows}
+    return {
+        "name": name,
+        "caption": caption,
+        "keys": [*keys, parameter],
+        "columns": columns,
+        "rows": rows,
+    }

@@ -69,7 +69,9 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
         return f'<td class="{"number" if numbers[column] else "text"}">{content}</td>'
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in record["keys"])
-    head += "".join(f'<th class="{"number" if numbers[c] else "text"}">{html.escape(c)}</th>' for c in shown)
+    head += "".join(
+        f'<th class="{"number" if numbers[c] else "text"}">{html.escape(c)}</th>' for c in shown
+    )
     body = "".join(
         "<tr>{}{}</tr>".format(
             "".join(f'<th scope="row">{html.escape(str(key))}</th>' for key in row[:keys]),
@@ -79,8 +81,8 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
     )
     cut = f" The CSV file has all {len(rows):,} rows." if len(rows) > _LONGEST_SHOWN else ""
     return (
-        f'<figure class="ip-table"><div class="ip-scroll" tabindex="0"><table><thead><tr>{head}</tr>'
-        f"</thead><tbody>{body}</tbody></table></div>"
+        '<figure class="ip-table"><div class="ip-scroll" tabindex="0"><table>'
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
         f"<figcaption>{prose.markdown(record['caption'] + cut)}</figcaption></figure>"
     )
 

@@ -90,9 +90,9 @@ def regress_details(cube: Tensor, features: Tensor, valid: Tensor, model: Spectr
     energies, shared = energies.clamp_min(0), y @ others.T @ axes
     penalties = _PENALTIES[:, None] * energies.sum().clamp_min(1e-30) / max(1, len(energies))
     left = y.square().sum(dim=1) - (1 / (energies + penalties)) @ shared.square().T
-    surprise = _INDEPENDENT * y.shape[1] * left.clamp_min(1e-30).log() + (energies / penalties).log1p().sum(
-        dim=1, keepdim=True
-    )
+    surprise = _INDEPENDENT * y.shape[1] * left.clamp_min(1e-30).log() + (
+        energies / penalties
+    ).log1p().sum(dim=1, keepdim=True)
     rest = shared / (energies + penalties[surprise.argmin(dim=0)]) @ axes.T
     return torch.cat([(y_slope - rest @ x_slope)[:, None], rest], dim=1).float().to(cube.device)
 

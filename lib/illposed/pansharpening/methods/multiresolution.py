@@ -1,4 +1,4 @@
-"""Multiresolution analysis: take the PAN's detail, P minus a low-pass of P, and give it to each band.
+"""Multiresolution analysis: give each band the PAN's detail, P minus a low-pass of P.
 
 E is the interpolated cube. Its statistics are taken on the HS grid, where they cost ratio² less.
 """

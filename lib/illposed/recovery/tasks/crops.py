@@ -34,7 +34,7 @@ def random_crops(
     crops = []
     for source in sources:
         for _ in range(_ATTEMPTS):
-            picture = pictures[source][random.integers(len(pictures[source]))]
+            picture = pictures[source][int(random.integers(len(pictures[source])))]
             top, left = (random.integers(length - size + 1) for length in picture.shape[1:])
             crop = picture[:, top : top + size, left : left + size]
             if crop.mean() >= least_mean:

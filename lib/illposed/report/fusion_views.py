@@ -1,0 +1,62 @@
+"""What the pansharpening chapters all show: their scenes, and tables of scores."""
+
+from typing import Any
+
+import pandas as pd
+
+from illposed.data.manifest import expand
+from illposed.pansharpening import diagnostics
+from illposed.pansharpening.ranking import HIGHER_IS_BETTER
+from illposed.pansharpening.scene import Scene
+from illposed.pansharpening.sources import SceneList
+from illposed.report.display import note
+from illposed.report.tables import table
+
+
+def describe_scene(scene: Scene) -> None:
+    note(
+        "**{name}**: {bands} bands of {rows}×{columns} pixels, and a {kind} PAN at ratio {ratio}. "
+        "{notes}",
+        name=scene.name,
+        **dict(zip(("bands", "rows", "columns"), scene.hs.shape, strict=True)),
+        kind="simulated" if scene.simulated_pan else "real",
+        ratio=scene.ratio,
+        notes=" ".join(scene.notes),
+    )
+
+
+def first_scene(scenes: SceneList) -> Scene:
+    """Open and describe the first scene that can be read, and say which are missing."""
+    scene = scenes.first()
+    describe_scene(scene)
+    report_missing(scenes.missing)
+    return scene
+
+
+def describe_scenes(scenes: SceneList) -> None:
+    """Open and describe each scene. Those that cannot be read leave the list, with a note."""
+    for scene in scenes:
+        describe_scene(scene)
+    report_missing(scenes.missing)
+
+
+def report_missing(reasons: dict[str, str]) -> None:
+    for name, reason in reasons.items():
+        note("**{name} is missing from this run.** {reason}", name=name, reason=reason)
+
+
+def score_table(name: str, scores: pd.DataFrame, caption: str, /, **values: Any) -> None:
+    """Scores with each index's best in bold. A dash is an index that the scene does not allow."""
+    table(name, scores, caption, digits=4, best=HIGHER_IS_BETTER, **values)
+
+
+def natural(cube: Any, scene: Scene) -> Any:
+    """A cube in roughly the colours that an eye would see."""
+    return diagnostics.false_colour(
+        cube, scene, diagnostics.nearest_bands(scene, diagnostics.NATURAL_COLOUR)
+    )
+
+
+def evidence_of(scenes: list[str], published: bool) -> str:
+    """Only the paper's ten scenes, at the published schedules, can contradict what it measured."""
+    return "experiment" if published and set(scenes) == set(expand("prisma")) else "stand-in"

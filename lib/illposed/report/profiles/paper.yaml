@@ -1,0 +1,60 @@
+# The papers' sizes and schedules, on your own copies of their data. It needs a GPU.
+version: 1
+jobs: 1
+scenes: [prisma]
+max_bands: 0
+tile: 2400
+published: true
+urban: [
+  prisma-kolkata, prisma-dhaka, prisma-bangkok, prisma-mexico-city, prisma-buenos-aires,
+  prisma-rio-de-janeiro, prisma-lagos, prisma-shanghai, prisma-rome, prisma-karachi
+]
+size: 224
+pairs: 10000
+steps: 3900  # 50 epochs
+pretrained_steps: 3900
+batch_size: 128
+learning_rate: 1e-4
+encoder_rate: 1e-4
+channels: 16
+depth: 12
+pretrained: google/vit-base-patch16-224
+always_pretrained: true
+colour: true
+repeats: 1
+fewer_pairs: [100, 1000]
+fewer_steps: 1000
+chapters:
+  baselines:
+    methods: &all [
+      HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
+      MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, HyperPNN, Hyper-DSNet, DHP-DARN, DIP-HyperKite, PCA-Z-PNN
+    ]
+  rank-collapse:
+    methods: *all
+  diagnostics:
+    paper_colours: true
+  trust-photos:
+    data: imagenet
+  trust-mri:
+    data: fastmri
+  trust-ablations:
+    task_name: optics
+
+# Orders of magnitude, from the time of one step on one CPU core. No GPU has been timed.
+core_hours:
+  inverse-problems: 0.1
+  scene-selection: 0.1
+  metrics: 0.1
+  baselines: 3000
+  diagnostics: 1
+  rank-collapse: 0.1
+  stress-tests: 20
+  better-fusion: 5
+  attention-bound: 0.1
+  trust-model: 150
+  trust-photos: 1000
+  trust-mri: 450
+  trust-optics: 450
+  trust-ablations: 1300
+  better-recovery: 2000

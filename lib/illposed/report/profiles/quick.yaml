@@ -1,0 +1,2 @@
+# For reading and teaching. The chapters' own defaults are this profile.
+version: 1

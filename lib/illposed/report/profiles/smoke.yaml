@@ -1,0 +1,28 @@
+# For tests: every cell runs, and the results mean nothing. No model is downloaded.
+version: 1
+max_bands: 8
+tile: 144
+network_steps: 4
+resamples: 99
+strengths: [1]
+trials: 3
+size: 32
+pairs: 24
+steps: 3
+batch_size: 2
+channels: 2
+depth: 1
+width: 16
+repeats: 1
+pretrained: ""
+fewer_pairs: [8]
+fewer_steps: 2
+chapters:
+  baselines: &few
+    methods: [HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, MTF-GLP-FS]
+  rank-collapse: *few
+  stress-tests: &fewer
+    methods: [EXP, BT-H, MF, GSA, MTF-GLP-FS]
+  better-fusion: *fewer
+  attention-bound:
+    unknowns: 10

@@ -1,0 +1,22 @@
+# Open data, every method, and budgets long enough to rank the networks.
+version: 1
+network_steps: 1500
+pairs: 4000
+steps: 1200
+pretrained_steps: 250
+fewer_pairs: [50, 250, 1000]
+fewer_steps: 300
+chapters:
+  baselines:
+    methods: &all [
+      HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
+      MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, HyperPNN, Hyper-DSNet, DHP-DARN, DIP-HyperKite, PCA-Z-PNN
+    ]
+  rank-collapse:
+    methods: *all
+  stress-tests:
+    methods: *all
+    network_steps: 200
+  trust-model:
+    pairs: 2000
+    steps: 400

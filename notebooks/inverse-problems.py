@@ -1,0 +1,199 @@
+# %% [markdown]
+# # Inverse problems: a primer
+#
+# An instrument turns a scene into numbers, and loses something on the way. This chapter shows what
+# is lost, why no algorithm can simply get it back, and what both papers put in its place.
+#
+# > **You will learn** what a forward model is, the two ways in which undoing one goes wrong, and
+# > how a prior helps. You need only matrices and a little NumPy. **Running time:** about 15
+# > seconds.
+
+# %% tags=["parameters"]
+# data sets, files, folders or a saved selection {@scenes}
+scenes: list[str] = ["indian-pines", "landsat", "paris"]
+max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
+tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
+band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
+wavelengths: str = ""  # for a cube that states none {@wavelengths}
+sensor: str = ""  # for files that do not name theirs {@sensor}
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
+data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
+noise: float = 0.002  # added to the blurred picture, whose values run from 0 to 1 {0..1}
+device: str = "auto"  # where torch computes {@device}
+seed: int = 0  # of every random choice {0..}
+
+# %% tags=["setup"]
+import numpy as np
+import pandas as pd
+import torch
+from illposed import pansharpening as ps
+from illposed import plots, recovery, report
+from illposed.pansharpening import physics
+from illposed.pansharpening.trials import with_truth
+from illposed.recovery import operators
+from illposed.report import fusion_views as views
+
+report.begin(seed)
+reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset": band_preset}
+chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=sensor, ratio=ratio)
+
+# %% [markdown]
+# ## The forward model
+#
+# Write the scene as a long vector $x$, and what the instrument records as $y$. For most
+# instruments the step from one to the other is linear:
+#
+# $$y = A x + n$$
+#
+# $A$ is the *operator* and $n$ is noise. Computing $y$ from $x$ is easy. The *inverse problem* is
+# to find $x$ from $y$. It is called *ill-posed* if there are many answers, or if the answer jumps
+# when $y$ barely changes. The two papers start from different knowledge:
+#
+# | | Unknown | Observed | The operator |
+# |---|---|---|---|
+# | PRISMABench | a sharp cube $X$ | a coarse cube $Y$, a sharp grey image $P$ | is roughly known |
+# | TRUST | an image $x$ | a scrambled image $y$ | is unknown; there are examples $(y, x)$ |
+#
+# In later chapters, $F$ and $\hat x$ are estimates of $X$ and $x$.
+#
+# ### Pansharpening
+#
+# A *hyperspectral* (HS) camera splits light into a hundred or more *bands*. Each band gets few
+# photons, so its pixels must be large. A *panchromatic* (PAN) camera beside it pools the visible
+# light into one band, and can afford pixels $R$ times smaller on a side. With $\mathcal B$ for
+# blur, $\mathcal D$ for keeping one pixel in $R$, and $\mathcal R$ for a weighted mean of bands:
+#
+# $$Y = \mathcal D(\mathcal B(X)), \qquad P = \mathcal R(X)$$
+
+# %%
+scene = with_truth(views.first_scene(chosen))
+truth = torch.from_numpy(np.nan_to_num(scene.reference.values))
+observed = physics.degrade(truth, scene.ratio, scene.sensor.mtf_gain, scene.phase)
+
+panels = {"X: the truth": truth, "Y: the coarse cube": observed}
+report.figure(
+    [plots.image(views.natural(cube, scene), title) for title, cube in panels.items()]
+    + [plots.image(scene.pan, "P: the PAN")],
+    "Y has the colours and P has the detail. Together they hold {share:.0%} as many numbers as X.",
+    share=(scene.hs.size + scene.pan.size) / truth.numel(),
+)
+
+# %% [markdown]
+# ### Scrambled patches
+#
+# TRUST's simplest instrument multiplies every 16×16 patch of a picture by one fixed matrix with
+# orthonormal rows. Keeping 64 of its 256 rows leaves a quarter of the numbers.
+
+# %%
+photos = recovery.load_task("photos", data, size=96, pairs=14)
+picture = photos.training.x[:1, :1]
+matrix = operators.patch_matrix(keep=0.25)
+side = [length // 16 * 16 for length in picture.shape[2:]]
+picture = picture[..., : side[0], : side[1]]
+scrambled = operators.measure_patches(picture, matrix)
+report.figure(
+    [plots.image(picture[0], "x"), plots.image(scrambled[0], "y = Ax")],
+    "One of the {what}, and its measurement.",
+    what=photos.description,
+)
+
+# %% [markdown]
+# ## First trouble: many answers
+#
+# With fewer measurements than unknowns, some patterns $z$ give $Az = 0$. They form the *null
+# space* of $A$. Add any of them to the scene, and the instrument reports exactly the same thing.
+# For orthonormal rows, $A^\top A x$ is the part of $x$ that is seen. So we can keep that part, and
+# take all the rest from another picture.
+
+
+# %%
+def seen_part(image):
+    grid = (image.shape[2] // 16, image.shape[3] // 16)
+    patches = operators.to_blocks(image, grid)
+    return operators.from_blocks(patches @ matrix.T @ matrix, grid, image.shape[1:])
+
+
+other = photos.training.x[1:2, :1, : side[0], : side[1]]
+impostor = seen_part(picture) + other - seen_part(other)
+gap = float((operators.measure_patches(impostor, matrix) - scrambled).abs().max())
+assert gap < 1e-4 * max(1, float(picture.abs().max()))
+
+shown = {"x": picture[0], "another picture": other[0], "the impostor": impostor[0]}
+report.figure(
+    plots.images(shown, (0, 1)),
+    "The first and the last have the same measurements, to within {gap:.0e}.",
+    gap=gap,
+)
+
+# %% [markdown]
+# No test on $y$ can tell these two apart. We prefer the first only because we know what
+# photographs look like. That knowledge is called a *prior*, and every method in this book has one,
+# written down or learned.
+#
+# ## Second trouble: noise grows
+#
+# A blur multiplies each spatial frequency $f$ by a number $H(f)$, which is tiny for fine detail.
+# Dividing by $H$ undoes the blur, and multiplies the noise by $1/H$. *Tikhonov regularisation*,
+# which statisticians call *ridge regression*, gives up on the frequencies that are too faint:
+#
+# $$\hat x = \arg\min_x \|y - Ax\|^2 + \lambda \|x\|^2, \qquad \hat x(f) = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
+
+# %%
+sharp = picture[0, 0].double().numpy()
+down, across = np.meshgrid(*map(np.fft.fftfreq, sharp.shape), indexing="ij")
+transfer = np.exp(-30 * (down**2 + across**2))
+blurred = np.fft.ifft2(transfer * np.fft.fft2(sharp)).real
+disturbance = np.random.default_rng(seed).standard_normal(sharp.shape)
+
+
+def deblur(image, penalty):
+    return np.fft.ifft2(np.fft.fft2(image) * transfer / (transfer**2 + penalty)).real
+
+
+penalties = [10.0**power for power in range(-9, 1)]
+estimates = {penalty: deblur(blurred + noise * disturbance, penalty) for penalty in penalties}
+frames = {f"{k:g}": [plots.image(v, f"λ = {k:g}", (0, 1))] for k, v in estimates.items()}
+report.figure(
+    [*plots.images({"x": sharp, "y": blurred}, (0, 1)), *plots.slider("λ", frames)],
+    "Move the slider. A small λ trusts the data too much, and a large one too little.",
+)
+
+quality = pd.Series({k: recovery.score(v, sharp).PSNR for k, v in estimates.items()}, name="PSNR")
+report.figure(plots.lines(quality.rename_axis("λ").to_frame(), "PSNR (dB)", logx=True))
+report.say(
+    "The best λ here is {best:g}, at {top:.1f} dB. With almost none, the result is {low:.0f} dB.",
+    best=quality.idxmax(),
+    top=quality.max(),
+    low=quality.iloc[0],
+)
+
+# %% [markdown]
+# PSNR is $-10 \log_{10}$ of the mean squared error, for values between 0 and 1. Every 3 dB halves
+# that error.
+#
+# Notice that we chose $\lambda$ by looking at the true picture. In real use there is none, and
+# then even *judging* a result is ill-posed. That is PRISMABench's subject. TRUST's is what to do
+# when $A$ is unknown too.
+#
+# ## Exercises
+#
+# **1.** How many dimensions does the null space of one patch have? Check with a singular value
+# decomposition.
+
+# %% tags=["answer"]
+rank = int((torch.linalg.svdvals(matrix) > 1e-3).sum())
+assert rank == len(matrix)
+report.say("A has rank {rank}, so {lost} of 256 dimensions are unseen.", rank=rank, lost=256 - rank)
+
+# %% [markdown]
+# **2.** Make the noise ten times stronger. Which way does the best $\lambda$ move, and why?
+
+# %% tags=["answer"]
+noisier = blurred + 10 * noise * disturbance
+best = max(penalties, key=lambda penalty: recovery.score(deblur(noisier, penalty), sharp).PSNR)
+report.say(
+    "From {before:g} to {after:g}. The best λ is near the noise's power over the signal's.",
+    before=quality.idxmax(),
+    after=best,
+)

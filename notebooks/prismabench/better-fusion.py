@@ -1,0 +1,303 @@
+# %% [markdown]
+# # A better fusion, and how to choose one
+#
+# Beyond the paper: a method without training that obeys the observation model and measures its own
+# instrument, and an attempt at picking a method for a scene with no truth.
+#
+# > **You will learn** how to enforce consistency, how to find blur and misregistration from the
+# > pair, and how far any no-reference score can be trusted. **Running time:** about 1 minute.
+
+# %% tags=["parameters"]
+# data sets, files, folders or a saved selection {@scenes}
+scenes: list[str] = ["indian-pines", "landsat", "paris"]
+max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
+tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
+band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
+wavelengths: str = ""  # for a cube that states none {@wavelengths}
+sensor: str = ""  # for files that do not name theirs {@sensor}
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
+# the rivals of Consistent; networks get `network_steps` {@fusion}
+methods: list[str] = [
+    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS", "MTF-GLP-HPM",
+    "MTF-GLP-HPM-R", "SR-D", "TV",
+]  # fmt: skip
+network_steps: int = 200  # each network's training budget {1..}
+published: bool = False  # train on the published schedules instead, which takes hours
+device: str = "auto"  # where torch computes {@device}
+seed: int = 0  # of every random choice {0..}
+
+# %% tags=["setup"]
+import numpy as np
+import pandas as pd
+from illposed import pansharpening as ps
+from illposed import plots, report
+from illposed.errors import InputError
+from illposed.pansharpening import calibration, choosing, ranking, stress, trials, tricks
+from illposed.pansharpening.methods import consistent
+from illposed.pansharpening.stress import Stress
+from illposed.progress import track
+from illposed.report import fusion_views as views
+
+report.begin(seed)
+reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset": band_preset}
+chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=sensor, ratio=ratio)
+views.describe_scenes(chosen)
+rivals = [name for name in dict.fromkeys(methods) if name != "Consistent"] or ["EXP"]
+options = {
+    name: {"device": device, "seed": seed, **trials.budget(name, network_steps, published)}
+    for name in ["Consistent", *rivals]
+}
+
+# %% [markdown]
+# ## The method
+#
+# The paper's Eq. 1 says that a good fusion, degraded, gives back the observed cube. Few methods
+# obey it. `Consistent` does, in three steps.
+#
+# 1. **Calibrate.** Find the blur and the shift under which the bands best explain the degraded
+# PAN.
+# 2. **Inject.** Make a few features $\varphi_k$ of the PAN: itself, soft steps in its brightness,
+# and its products with the surrounding colours. Degrade them as the cube was degraded, and regress
+# each band's detail on theirs. Degrading is linear, so the same weights apply at full resolution.
+# 3. **Correct.** Add the smooth cube that removes what is left of the misfit, apart from noise.
+#
+# With $\mathcal A = \mathcal D \mathcal B$ for degrading and $\mathcal U$ for interpolating:
+#
+# $$G_b = \sum_k w_{bk}\, \varphi_k(P), \qquad
+# F_b = G_b + \mathcal U\, (\mathcal A\, \mathcal U)^{-1} (Y_b - \mathcal A\, G_b)$$
+#
+# Apply $\mathcal A$ to the right side and $Y_b$ is all that remains. Its few constants were chosen
+# on Landsat, Paris and some other images, and never on Indian Pines.
+
+# %%
+scene = trials.with_truth(chosen.first())
+stages = {
+    "EXP": ps.fuse(scene, "EXP", device=device),
+    "PAN alone": ps.fuse(scene, "Consistent", device=device, nonlinear=False),
+    "all features": ps.fuse(scene, "Consistent", device=device),
+    "the truth": scene.reference,
+}
+report.figure([plots.image(views.natural(cube, scene), name) for name, cube in stages.items()])
+stage_scores = pd.DataFrame({k: ps.score(v, scene, device=device) for k, v in stages.items()}).T
+views.score_table("stages", stage_scores.iloc[:-1], "Consistent on {name}.", name=scene.name)
+report.source(
+    consistent.consistent, consistent.pan_features, consistent.undo_blur, calibration.calibrate
+)
+
+# %% [markdown]
+# ## On real pairs
+#
+# A simulation flatters any method that knows the forward model. Real pairs do not come with one.
+# The calibration finds where each cube really lies on its PAN. The *MTF gain* is the share of
+# contrast that survives at the finest scale that the cube can hold; it is measured against the
+# PAN, whose own blur it cannot see.
+
+# %%
+found = {}
+for pair in chosen:
+    sensor_found = choosing.calibrated(pair).sensor
+    row, column = np.subtract(sensor_found.phase_at(pair.ratio), pair.phase)
+    found[pair.name] = {"stated gain": pair.sensor.mtf_gain, "gain found": sensor_found.mtf_gain}
+    found[pair.name] |= {"shift down": row, "shift right": column}
+    if not pair.simulated_pan and len(found) <= 4:
+        part = pair.window(0, 0, *(min(length, 120 // pair.ratio) for length in pair.hs.shape[1:]))
+        cut = (..., *map(slice, part.pan.shape))
+        cubes = {
+            name: ps.fuse(pair, name, device=device).values[cut]
+            for name in ("EXP", "GSA", "Consistent")
+        }
+        report.figure(
+            [plots.image(views.natural(cube, pair), name) for name, cube in cubes.items()],
+            "A corner of {name} at full resolution.",
+            name=pair.name,
+        )
+report.table(
+    "calibration", pd.DataFrame(found).T.rename_axis("scene"), "Shifts are in PAN pixels.", digits=2
+)
+
+# %% [markdown]
+# ## Through the stress tests
+#
+# Every scene now goes through every stress of the last chapter; real pairs first go through Wald's
+# protocol, so that they have a truth. For the next section, we also record what each method's
+# *self-check* says.
+
+# %%
+stresses = {
+    "none": Stress(),
+    "noise": Stress(noise=0.2),
+    "blur": Stress(blur=0.5),
+    "leak": Stress(leak=0.5),
+    "shift": Stress(shift=0.5),
+    "all four": Stress(0.2, 0.5, 0.5, 0.5),
+}
+
+
+def check(pair, name):
+    try:
+        return choosing.self_check(pair, name, **options[name])
+    except InputError:  # too small to be degraded once more
+        return dict.fromkeys(["misfit", "rehearsal", "self-check"], np.nan)
+
+
+rows = {}
+for pair in chosen:
+    for label, kind in track(stresses.items(), pair.name):
+        tested = stress.stressed(pair, kind, seed)
+        for name, own in options.items():
+            rows[pair.name, label, name] = trials.trial(tested, name, **own) | check(tested, name)
+runs = pd.DataFrame.from_dict(rows, "index").rename_axis(["scene", "stress", "method"])
+
+errors = runs.ERGAS.unstack("method", sort=False)
+versus = pd.DataFrame(
+    {
+        "Consistent": errors.Consistent,
+        "best rival": errors[rivals].min(axis=1),
+        "which": errors[rivals].idxmin(axis=1),
+    }
+)
+versus["change, %"] = 100 * (versus.Consistent / versus["best rival"] - 1)
+report.table("stressed", versus, "ERGAS. A positive change is a loss for Consistent.")
+
+losses = [f"{name} with stress: {label}" for name, label in versus.index[versus["change, %"] > 0]]
+report.say("Consistent loses on: {losses}.", losses=losses)
+ideal = versus.loc[scene.name, "none"]
+report.claim(
+    "Consistent has a lower error than every classical method on the ideal simulation.",
+    source="this project",
+    ours=f"ERGAS {ideal.Consistent:.4f}, against {ideal['best rival']:.4f} for {ideal.which}.",
+    holds=ideal.Consistent < ideal["best rival"],
+    evidence="experiment",
+    data=scene.name,
+)
+report.claim(
+    "Consistent has the lowest error on every scene and under every stress.",
+    source="this project",
+    ours=f"It wins {len(versus) - len(losses)} of {len(versus)} settings; against the best rival, "
+    f"its error changes by {versus['change, %'].min():+.0f}% to {versus['change, %'].max():+.0f}%.",
+    holds=not losses,
+    evidence="experiment",
+    data=", ".join(found),
+)
+
+# %% [markdown]
+# ## Which method for my scene?
+#
+# A fusion's error has a coarse part and a fine part. The coarse part can be measured: the
+# **misfit** is the ERGAS between the degraded fusion and the cube, under the *calibrated* blur and
+# shift. The fine part cannot, so the method **rehearses** under Wald's protocol on the scene
+# itself. The **self-check** combines them:
+#
+# $$\text{self-check} = \sqrt{(2 \cdot \text{misfit})^2 + \text{rehearsal}^2}$$
+#
+# We settled on this form using Landsat and Paris with no stress, noise and shift. All other
+# settings are held out. *Regret* is how much worse the method that a score picks is than the best
+# one.
+
+
+# %%
+def judged(table):
+    guides = {"self-check": table["self-check"], "QNR": -table.QNR, "D_rho_PAN": table.D_rho_PAN}
+    result = {name: ranking.agreement(guide, table.ERGAS) for name, guide in guides.items()}
+    for name, guide in guides.items():
+        picked = table.ERGAS[guide.idxmin()] if guide.notna().any() else np.nan
+        result[f"{name} regret, %"] = 100 * (picked / table.ERGAS.min() - 1)
+    return pd.Series(result)
+
+
+verdicts = runs.groupby(["scene", "stress"], sort=False).apply(judged)
+designed_on = [(s, k) for s in ("landsat", "paris") for k in ("none", "noise", "shift")]
+verdicts["held out"] = ~verdicts.index.isin(designed_on)
+report.table("choosing", verdicts, "Spearman's ρ with the true error, and the regret.", digits=2)
+
+held_out = verdicts[verdicts["held out"]]
+typical, regret = held_out.median(numeric_only=True), held_out.mean(numeric_only=True)
+report.claim(
+    "The self-check tracks the true error with ρ of at least 0.9 in every held-out setting.",
+    source="this project",
+    ours=f"It does in {(held_out['self-check'] >= 0.9).sum()} of {len(held_out)}. Median ρ: "
+    f"self-check {typical['self-check']:.2f}, QNR {typical.QNR:.2f}, D_ρ^PAN {typical.D_rho_PAN:.2f}. "
+    f"Mean regret: {regret['self-check regret, %']:.1f}%, {regret['QNR regret, %']:.1f}% and "
+    f"{regret['D_rho_PAN regret, %']:.1f}%.",
+    holds=(held_out["self-check"] >= 0.9).all() if held_out["self-check"].notna().any() else None,
+    evidence="experiment",
+    data=", ".join(found),
+)
+report.source(choosing.self_check)
+
+# %% [markdown]
+# `Consistent` has almost no misfit by construction, so the self-check leans towards it. A low
+# regret therefore says as much about the method as about the score.
+#
+# Can the tricks of *Judging a fusion* fool it? And where does it put the truth? The truth is a
+# cube and not a method, so it has a misfit but cannot rehearse.
+
+# %%
+honest = runs.loc[scene.name, "none"]
+columns = ["ERGAS", "QNR", "D_rho_PAN", "misfit", "self-check"]
+cheats = {
+    name: trials.trial(scene, trick, device=device)
+    | choosing.self_check(scene, trick, device=device)
+    for name, trick in tricks.TRICKS.items()
+}
+true = dict(
+    stage_scores.loc["the truth"],
+    misfit=choosing.misfit(scene.reference, choosing.calibrated(scene)),
+)
+extras = pd.DataFrame.from_dict({"the truth": true, **cheats}, "index")[columns]
+places = pd.concat([honest[columns], extras]).mul([1, -1, 1, 1, 1]).rank().loc[extras.index]
+report.table("fooled", places, "Ranks among {n} cubes; 1 is the best.", n=len(honest) + len(extras))
+report.claim(
+    "The misfit ranks the truth in the top three, and the self-check puts no trick in the top half.",
+    source="this project",
+    ours=f"The truth ranks {places.misfit.iloc[0]:.0f}. The best trick ranks "
+    f"{places['self-check'].min():.0f} of {len(honest) + len(cheats)}; under QNR it ranks "
+    f"{places.QNR.iloc[1:].min():.0f}, and under D_ρ^PAN {places.D_rho_PAN.iloc[1:].min():.0f}.",
+    holds=places.misfit.iloc[0] <= 3
+    and places["self-check"].min() > (len(honest) + len(cheats)) / 2,
+    evidence="experiment",
+    data=scene.name,
+)
+
+# %% [markdown]
+# ## A recommendation
+#
+# Finally the self-check on each scene as it is, at full resolution. Use it to make a short list,
+# then look at the pictures.
+
+# %%
+advice = {}
+for pair in chosen:
+    checked = pd.Series({name: check(pair, name)["self-check"] for name in options}).dropna()
+    best = checked.nsmallest(3)
+    advice[pair.name] = {
+        n: f"{name} ({value:.3f})"
+        for n, (name, value) in zip(("first", "second", "third"), best.items(), strict=False)
+    }
+report.table(
+    "advice",
+    pd.DataFrame(advice).T.rename_axis("scene"),
+    "The methods to try, with their self-checks.",
+)
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Shift the cube by a third of a pixel. How closely does the calibration find that?
+
+# %% tags=["answer"]
+moved = stress.stressed(scene, Stress(shift=1 / 3), seed)
+offset = np.subtract(choosing.calibrated(moved).phase, scene.phase) / scene.ratio
+report.say("It finds {offset:.3f} pixels down and across.", offset=offset.tolist())
+
+# %% [markdown]
+# **2.** Turn the calibration off for that shifted pair. What does obeying the wrong model cost?
+
+# %% tags=["answer"]
+cost = [
+    ps.score(ps.fuse(moved, "Consistent", device=device, calibrated=on), moved, "ERGAS").ERGAS
+    for on in (True, False)
+]
+assert min(cost) > 0
+report.say("ERGAS is {on:.3f} with calibration and {off:.3f} without.", on=cost[0], off=cost[1])
