@@ -137,7 +137,8 @@ report.figure(
 # Dividing by $H$ undoes the blur, and multiplies the noise by $1/H$. *Tikhonov regularisation*,
 # which statisticians call *ridge regression*, gives up on the frequencies that are too faint:
 #
-# $$\hat x = \arg\min_x \|y - Ax\|^2 + \lambda \|x\|^2, \qquad \hat x(f) = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
+# $$\hat x = \arg\min_x \|y - Ax\|^2 + \lambda \|x\|^2, \qquad \hat x(f)
+# = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
 
 # %%
 sharp = picture[0, 0].double().numpy()

@@ -194,7 +194,8 @@ if "R-PNN" in methods:
     ends = pd.DataFrame({"inherited": losses.first(), "after tuning": losses.last()})
     report.figure(
         plots.lines(ends, "loss", "R-PNN: each band starts from the last one's weights"),
-        "The first band began untrained, at a loss of {first:.2f}. Each step sees one random patch, "
+        "The first band began untrained, at a loss of {first:.2f}. Each step sees one random "
+        "patch, "
         "so the losses are noisy.",
         first=history.loss.iloc[0],
     )
@@ -243,8 +244,10 @@ report.claim(
     "An untrained HSpeNet resembles the paper's row: D_s near 0 and D_ρ near 0.9.",
     source="this project, on PRISMABench Table 5",
     theirs="D_s 0.0001, D_ρ 0.92, D_λ 0.33",
-    ours=f"Over three seeds: D_s at most {untrained.D_s.max():.1g}, D_ρ {untrained.D_rho.min():.2f} "
-    f"to {untrained.D_rho.max():.2f}, D_λ {untrained.D_lambda.mean():.2f}. A resemblance is no proof.",
+    ours=f"Over three seeds: D_s at most {untrained.D_s.max():.1g}, D_ρ "
+    f"{untrained.D_rho.min():.2f} "
+    f"to {untrained.D_rho.max():.2f}, D_λ {untrained.D_lambda.mean():.2f}. A resemblance is no "
+    "proof.",
     holds=untrained.D_s.max() < 0.01 and abs(untrained.D_rho.mean() - 0.92) < 0.15,
     data=scene.name,
 )

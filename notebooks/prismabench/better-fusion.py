@@ -217,7 +217,8 @@ report.claim(
     "The self-check tracks the true error with ρ of at least 0.9 in every held-out setting.",
     source="this project",
     ours=f"It does in {(held_out['self-check'] >= 0.9).sum()} of {len(held_out)}. Median ρ: "
-    f"self-check {typical['self-check']:.2f}, QNR {typical.QNR:.2f}, D_ρ^PAN {typical.D_rho_PAN:.2f}. "
+    f"self-check {typical['self-check']:.2f}, QNR {typical.QNR:.2f}, D_ρ^PAN "
+    f"{typical.D_rho_PAN:.2f}. "
     f"Mean regret: {regret['self-check regret, %']:.1f}%, {regret['QNR regret, %']:.1f}% and "
     f"{regret['D_rho_PAN regret, %']:.1f}%.",
     holds=(held_out["self-check"] >= 0.9).all() if held_out["self-check"].notna().any() else None,
@@ -249,7 +250,8 @@ extras = pd.DataFrame.from_dict({"the truth": true, **cheats}, "index")[columns]
 places = pd.concat([honest[columns], extras]).mul([1, -1, 1, 1, 1]).rank().loc[extras.index]
 report.table("fooled", places, "Ranks among {n} cubes; 1 is the best.", n=len(honest) + len(extras))
 report.claim(
-    "The misfit ranks the truth in the top three, and the self-check puts no trick in the top half.",
+    "The misfit ranks the truth in the top three, and the self-check puts no trick in the top "
+    "half.",
     source="this project",
     ours=f"The truth ranks {places.misfit.iloc[0]:.0f}. The best trick ranks "
     f"{places['self-check'].min():.0f} of {len(honest) + len(cheats)}; under QNR it ranks "

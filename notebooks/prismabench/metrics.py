@@ -91,7 +91,8 @@ assert np.allclose([ergas, sam], scores.loc["GSA", ["ERGAS", "SAM"]], rtol=1e-3,
 # **Q2ⁿ** multiplies three agreements in each block of 32×32 pixels: of pattern, of contrast and of
 # brightness. It treats a whole spectrum as one hypercomplex number, and is 1 for the truth.
 #
-# $$Q = \frac{|\sigma_{xf}|}{\sigma_x \sigma_f} \cdot \frac{2 \sigma_x \sigma_f}{\sigma_x^2 + \sigma_f^2}
+# $$Q = \frac{|\sigma_{xf}|}{\sigma_x \sigma_f}
+# \cdot \frac{2 \sigma_x \sigma_f}{\sigma_x^2 + \sigma_f^2}
 # \cdot \frac{2 |\mu_x| |\mu_f|}{|\mu_x|^2 + |\mu_f|^2}$$
 
 # %%
@@ -188,8 +189,10 @@ pasted, grey, plain = cheated.iloc[0], cheated.iloc[1], scores.loc["EXP"]
 report.claim(
     "The usual no-reference indices can be gamed.",
     source="PRISMABench §1, §3",
-    ours=f"Pasting the PAN into one band takes D_s from {plain.D_s:.3f} to {pasted.D_s:.3f} and QNR "
-    f"from {plain.QNR:.3f} to {pasted.QNR:.3f}; ERGAS goes from {plain.ERGAS:.2f} to {pasted.ERGAS:.2f}.",
+    ours=f"Pasting the PAN into one band takes D_s from {plain.D_s:.3f} to {pasted.D_s:.3f} and "
+    "QNR "
+    f"from {plain.QNR:.3f} to {pasted.QNR:.3f}; ERGAS goes from {plain.ERGAS:.2f} to "
+    f"{pasted.ERGAS:.2f}.",
     holds=pasted.QNR > plain.QNR and pasted.ERGAS > 0.95 * plain.ERGAS,
     evidence="experiment",
     data=scene.name,
@@ -197,7 +200,8 @@ report.claim(
 report.claim(
     "D_ρ^PAN is harder to game than the usual indices.",
     source="PRISMABench §1, §6",
-    ours=f"It ignores the pasted band ({plain.D_rho_PAN:.2f} to {pasted.D_rho_PAN:.2f}), but copies "
+    ours=f"It ignores the pasted band ({plain.D_rho_PAN:.2f} to {pasted.D_rho_PAN:.2f}), but "
+    "copies "
     f"of the PAN score {grey.D_rho_PAN:.3f} against the truth's {true.D_rho_PAN:.2f}.",
     holds=True if grey.D_rho_PAN >= true.D_rho_PAN else None,
     evidence="experiment",

@@ -108,7 +108,8 @@ report.table("shuffled", both, "The measures of the two images above.")
 report.claim(
     "The richness score measures a scene's spatial detail and texture.",
     source="PRISMABench A.2",
-    ours=f"Shuffling all pixels changes the score by {change:.1g}. It measures the spread of values.",
+    ours=f"Shuffling all pixels changes the score by {change:.1g}. It measures the spread of "
+    "values.",
     holds=None if np.isnan(change) else change > 1e-6,
     evidence="experiment",
     data=f"{scene.name}, with histogram entropies, which is our reading of A.2",

@@ -128,7 +128,8 @@ report.table(
 )
 growth = worst.div(ideal.ERGAS, axis=0).median().drop("all four") - 1
 report.say(
-    "At these strengths, {most} hurts the median method most, by {a:.0%}, and {least} least, by {b:.0%}.",
+    "At these strengths, {most} hurts the median method most, by {a:.0%}, and {least} least, by "
+    "{b:.0%}.",
     most=growth.idxmax(),
     a=growth.max(),
     least=growth.idxmin(),
@@ -180,7 +181,8 @@ report.claim(
     "Those imperfections are enough to collapse the RR–FR rank correlation below 0.5.",
     source="PRISMABench §5.2",
     theirs="ρ = 0.22",
-    ours=f"Ideal ERGAS against D_λ: {to_index['all four'][0.0]:.2f} without stress, {seen} with all four.",
+    ours=f"Ideal ERGAS against D_λ: {to_index['all four'][0.0]:.2f} without stress, {seen} with "
+    "all four.",
     holds=seen.below(0.5),
     **basis,
 )

@@ -69,7 +69,8 @@ report.source(isometry.isometry_constant)
 report.claim(
     "For sparse unit vectors, the inner product's error is at most δ₂ₖ.",
     source="TRUST §3.3, App. A",
-    ours=f"Proved above. In 100,000 pairs the error reached {(exact['largest error'] / exact['δ']).max():.0%} of δ.",
+    ours=f"Proved above. In 100,000 pairs the error reached "
+    f"{(exact['largest error'] / exact['δ']).max():.0%} of δ.",
     holds=(exact["largest error"] <= exact["δ"]).all(),
     evidence="arithmetic",
 )
@@ -113,9 +114,11 @@ report.figure(
     "The error depends on the number of rows, about as 1/√rows, and hardly on the sparsity.",
 )
 report.claim(
-    "Orthonormal columns keep inner products exactly, and wide Gaussian matrices nearly (within 0.15).",
+    "Orthonormal columns keep inner products exactly, and wide Gaussian matrices nearly (within "
+    "0.15).",
     source="TRUST Fig. 12",
-    ours=f"The mean error is {typical.orthonormal.max():.0e} and at most {typical.max(axis=None):.2f}.",
+    ours=f"The mean error is {typical.orthonormal.max():.0e} and at most "
+    f"{typical.max(axis=None):.2f}.",
     holds=typical.orthonormal.max() < 1e-10 and typical.max(axis=None) < 0.15,
     evidence="experiment",
     budget=f"{trials} trials, 256 unknowns",
@@ -173,7 +176,8 @@ neighbours = (columns[:, 1:] * columns[:, :-1]).sum(axis=0)
 report.claim(
     "The endoscope's operator has a small δ (below 0.5), so that the bound says something there.",
     source="TRUST §3.3, Fig. 3",
-    ours=f"Neighbouring columns have an inner product of {np.median(neighbours):.2f}, so δ₂ is at least that.",
+    ours=f"Neighbouring columns have an inner product of {np.median(neighbours):.2f}, so δ₂ is at "
+    "least that.",
     holds=False if np.median(neighbours) >= 0.5 else None,
     data="our simulated endoscope",
 )

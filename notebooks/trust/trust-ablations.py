@@ -172,7 +172,8 @@ report.claim(
 # %% tags=["answer"]
 order = theirs.PSNR[["full", "two skips", "one skip", "no skips"]]
 report.say(
-    "{answer}: the PSNR goes {values:.2f}. Without a seed spread, we cannot say which of these gaps are real.",
+    "{answer}: the PSNR goes {values:.2f}. Without a seed spread, we cannot say which of these "
+    "gaps are real.",
     answer="Yes" if order.is_monotonic_decreasing else "No",
     values=order.tolist(),
 )

@@ -130,7 +130,8 @@ report.claim(
     source="TRUST Tables 1, 6",
     theirs=f"{row.PSNR} dB and an MSE of {row.MSE}",
     ours=f"That MSE means {row['PSNR from MSE']:.2f} dB, and the spread explains about "
-    f"{row['expected excess']:.1f} more. Read as an RMSE, it means {row['if MSE means RMSE']:.2f} dB.",
+    f"{row['expected excess']:.1f} more. Read as an RMSE, it means {row['if MSE means RMSE']:.2f} "
+    "dB.",
     holds=row.PSNR - row["PSNR from MSE"] < 3 * row["expected excess"],
     evidence="arithmetic",
 )

@@ -107,7 +107,8 @@ black = score_each(torch.zeros_like(task.test.x), task.test.x).mean()
 report.claim(
     "A low FPR is enough to show that a reconstruction can be trusted.",
     source="TRUST App. B",
-    ours=f"A black image has the perfect FPR of {black.FPR:g}, while it misses {black.FNR:.1%} of all pixels.",
+    ours=f"A black image has the perfect FPR of {black.FPR:g}, while it misses {black.FNR:.1%} of "
+    "all pixels.",
     holds=result.table.FPR.min() < black.FPR,
     evidence="arithmetic",
 )
@@ -146,7 +147,8 @@ report.claim(
     source="TRUST Table 5, App. B",
     theirs=f"{row.PSNR} dB beside an MSE of {row.MSE}",
     ours=f"That MSE means {row['PSNR from MSE']:.2f} dB. A peak of 255 applied to values between 0 "
-    f"and 1 would give {row['with a peak of 255']:.2f} dB. The order of the methods is not affected.",
+    f"and 1 would give {row['with a peak of 255']:.2f} dB. The order of the methods is not "
+    "affected.",
     holds=row.PSNR - row["PSNR from MSE"] < 10,
     evidence="arithmetic",
 )

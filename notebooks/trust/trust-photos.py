@@ -119,7 +119,8 @@ report.claim(
 report.claim(
     "At 25%, TRUST has the best SSIM, as the table's highlighting says.",
     source="TRUST Table 1",
-    ours=f"The table prints {quarter.SSIM['TRUST']} for TRUST and {quarter.SSIM.max()} for {quarter.SSIM.idxmax()}.",
+    ours=f"The table prints {quarter.SSIM['TRUST']} for TRUST and {quarter.SSIM.max()} for "
+    f"{quarter.SSIM.idxmax()}.",
     holds=quarter.SSIM.idxmax() == "TRUST",
     evidence="arithmetic",
 )
@@ -187,7 +188,8 @@ else:
     report.claim(
         "The trained model also recovers other categories (losing less than 1 dB).",
         source="TRUST §4.2, Figs 13, 14",
-        ours=f"{name} scores {both.cats[name]:.2f} dB on cats and {both['test images'][name]:.2f} on its own test set.",
+        ours=f"{name} scores {both.cats[name]:.2f} dB on cats and {both['test images'][name]:.2f} "
+        "on its own test set.",
         holds=both.cats[name] > both["test images"][name] - 1 if name == views.TRUST else None,
         **views.basis(result),
     )

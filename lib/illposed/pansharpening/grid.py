@@ -20,7 +20,7 @@ _last_opened: dict[str, Scene] = {}  # a scene's tasks follow each other, and op
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`runs` has a row for each (protocol, scene, method) that finished; `failures` says why not."""
+    """`runs` has a row for each (protocol, scene, method) that finished."""
 
     runs: pd.DataFrame
     failures: dict[str, str]

@@ -35,6 +35,8 @@ def finish(plot: Any, _: Any) -> None:
     figure.toolbar.logo, figure.toolbar.autohide = None, True
     figure.toolbar.active_scroll = None  # the wheel scrolls the page until its tool is chosen
     figure.outline_line_color = None
+    if figure.frame_width:  # the frame sets the size, and Bokeh warns of a fixed size without one
+        figure.sizing_mode = None
     if figure.title:
         figure.title.update(text_font_size="12px", text_font_style="bold", text_color="#1f2733")
     for axis in figure.axis:

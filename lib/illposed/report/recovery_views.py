@@ -58,7 +58,8 @@ def show_scores(name: str, result: Comparison) -> None:
     table(
         name,
         scores.reindex(columns=[*main, "ms per image"]),
-        "**{task}**: mean ± deviation over {count} test images. The floor is {floor}. The seed spread "
+        "**{task}**: mean ± deviation over {count} test images. The floor is {floor}. The seed "
+        "spread "
         "is the range of PSNR over seeds; gaps inside it, or under {least} dB, are ties (=).",
         best=HIGHER_IS_BETTER,
         task=result.task.name,
@@ -91,7 +92,8 @@ def show_curves(result: Comparison) -> None:
     if not (curves := result.curves()).empty:
         figure(
             plots.lines(curves, "validation PSNR (dB)", result.task.name),
-            "A curve that still rises means that the table compares learning speed, not final quality.",
+            "A curve that still rises means that the table compares learning speed, not final "
+            "quality.",
         )
 
 
@@ -149,7 +151,8 @@ def compare_with_paper(name: str, result: Comparison, section: str, published: b
     claim(
         f"TRUST is at least as good as U-Net, TransUNet and Restormer on {label}.",
         source=f"TRUST {section}, Table 1",
-        theirs=f"{theirs.PSNR['TRUST']:.2f} dB, against {theirs.PSNR.drop('TRUST').max():.2f} for the next",
+        theirs=f"{theirs.PSNR['TRUST']:.2f} dB, against {theirs.PSNR.drop('TRUST').max():.2f} for "
+        "the next",
         ours=f"{gap_text(result, TRUST, best)}; {gap_text(result, 'TRUST-literal', best)}.",
         holds=_agreed(result.beats(TRUST, best), result.beats("TRUST-literal", best)),
         **basis(result, published),

@@ -1,0 +1,36 @@
+# A second way in:  conda env create -f environment.yml && conda activate illposed
+#                   pip install --no-deps --editable .
+name: illposed
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
+  - pytorch-cpu  # pytorch-gpu for CUDA
+  - accelerate
+  - bokeh
+  - dask
+  - filelock
+  - h5netcdf
+  - h5py
+  - holoviews
+  - ipykernel
+  - jupyterlab
+  - jupytext
+  - libgdal-hdf5
+  - markdown-it-py
+  - mdit-py-plugins
+  - nbconvert
+  - nibabel
+  - papermill
+  - pillow
+  - pip
+  - psutil
+  - rasterio
+  - requests
+  - rioxarray
+  - safetensors
+  - scipy
+  - tifffile
+  - tqdm
+  - transformers>=5
+  - typer
+  - xarray

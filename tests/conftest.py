@@ -1,0 +1,53 @@
+"""Tests share the reader's downloads, and nothing else of the cache."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from illposed.paths import cache_root
+
+for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[name] = "1"  # the tests themselves run side by side
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    downloads, scratch = cache_root() / "data", Path(tempfile.mkdtemp(prefix="illposed-tests"))
+    downloads.mkdir(parents=True, exist_ok=True)
+    (scratch / "data").symlink_to(downloads)
+    os.environ.update(ILLPOSED_CACHE=str(scratch), ILLPOSED_DATA=str(scratch / "manual"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+
+
+def pytest_configure(config):
+    """Write the notebooks that nbval runs: the chapters at the smoke profile."""
+    if not hasattr(config, "workerinput"):
+        from helpers.smoke import write_smoke_notebooks
+
+        write_smoke_notebooks(Path(__file__).parent / "notebooks" / "smoke")
+
+
+@pytest.fixture(scope="session")
+def pines():
+    from helpers.scenes import reference_scene
+
+    return reference_scene()
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `illposed` in this process, and returns its exit code, output and errors."""
+    import signal
+
+    from illposed.cli import main
+
+    def run(*arguments):
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        signal.signal(signal.SIGTERM, handler)
+        return stop.value.code, *capsys.readouterr()
+
+    return run

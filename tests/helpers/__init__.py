@@ -1,0 +1,1 @@
+"""Builders of the scenes, files and notebooks that tests use."""

@@ -1,0 +1,43 @@
+"""A tiny chapter for testing the runner."""
+
+CHAPTER = """# %% [markdown]
+# # A tiny chapter
+#
+# It has a formula, $x^2$.
+
+# %% tags=["parameters"]
+factor: float = 2.0  # {0..}
+label: str = "plain"
+action: str = "none"
+file: str = ""  # {@path}
+
+# %%
+import sys
+import time
+
+
+import pandas as pd
+
+from illposed import report
+
+# %% [markdown]
+# ## Results
+
+# %%
+if action == "fail":
+    raise ValueError("on purpose")
+if action == "exit":
+    sys.exit(0)
+if action == "wait":
+    report.output_path("started").touch()
+    time.sleep(300)
+frame = pd.DataFrame({"value": [3 * factor], "seconds": [time.time()]}, index=[label])
+report.table("numbers", frame, "For {label}.", label=label)
+report.say("The label is {label}.", label=label)
+report.claim(f"{label} is large.", source="test", ours=label, holds=factor > 2, evidence="arithmetic")
+"""
+
+
+def write_chapter(folder, name="tiny", text=CHAPTER):
+    (folder / f"{name}.py").write_text(text)
+    return folder / f"{name}.py"

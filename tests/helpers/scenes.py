@@ -1,0 +1,51 @@
+"""Scenes: the toolbox's test case, and small random ones."""
+
+import numpy as np
+from illposed import pansharpening as ps
+from illposed.data.open_scenes import indian_pines
+from scipy import ndimage, signal
+
+
+def published_kernel(ratio=6, gain=0.3, size=41):
+    """The two-dimensional MTF kernel, straight from its definition."""
+    n = np.arange(size) - size // 2
+    width = (size - 1) / (2 * ratio * np.sqrt(-2 * np.log(gain)))
+    taps = np.cos(2 * np.pi * np.outer(n, n) / size) @ np.exp(-(n**2) / (2 * width**2)) / size
+    window = np.interp(np.hypot(n[:, None], n), n, np.kaiser(size, 0.5), right=0)
+    return np.outer(taps, taps) * window
+
+
+def degraded(cube, ratio=6):
+    padded = np.pad(cube.astype(float), ((0, 0), (20, 20), (20, 20)), mode="edge")
+    blurred = signal.fftconvolve(padded, published_kernel(ratio)[None], mode="valid")
+    return blurred[:, ratio // 2 :: ratio, ratio // 2 :: ratio]
+
+
+def reference_scene():
+    """The inputs on which the reference toolbox's scores were measured."""
+    image = indian_pines().image
+    cube, centres = image.load()[:, :144, :144].astype(float), image.wavelengths
+    pan = cube[(centres >= 400) & (centres <= 700)].mean(axis=0).round()
+    truth = cube[::6]
+    return ps.Scene.from_arrays(np.floor(degraded(truth)), pan, centres[::6], truth, "PRISMA")
+
+
+def random_cube(bands=5, height=48, width=60, seed=0):
+    """Three smooth materials, mixed; between about 500 and 4,000 DN."""
+    random = np.random.default_rng(seed)
+    fields = ndimage.gaussian_filter(random.standard_normal((3, height, width)), (0, 1.5, 1.5))
+    shares = 1 / (1 + np.exp(-8 * fields))
+    cube = np.tensordot(random.uniform(300, 1200, (bands, 3)), shares, 1)
+    return (500 + cube + random.normal(0, 5, cube.shape)).astype(np.float32)
+
+
+def random_scene(bands=5, height=48, width=60, ratio=3, seed=0):
+    cube = random_cube(bands, height, width, seed)
+    return ps.simulate_scene(cube, np.linspace(450, 2200, bands), ratio=ratio)
+
+
+def rebuilt(scene, hs=None, pan=None, reference=None):
+    """The scene with some arrays replaced, and its nodata found again."""
+    given = zip((hs, pan, reference), (scene.hs, scene.pan, scene.reference), strict=True)
+    hs, pan, reference = (old if new is None else new for new, old in given)
+    return ps.Scene.from_arrays(hs, pan, scene.wavelengths, reference, scene.sensor)

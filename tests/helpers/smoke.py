@@ -1,0 +1,18 @@
+"""The chapters as notebooks with the smoke profile's values."""
+
+import shutil
+
+import nbformat
+from illposed.report import chapters, pairs, settings
+
+
+def write_smoke_notebooks(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    given = {"scenes": "indian-pines,landsat"}  # Paris would need a server outside the tests
+    profile = settings.load_profile("smoke")
+    for chapter, values in settings.resolve(chapters.select([]), profile, None, given).items():
+        notebook = nbformat.reads(pairs.paired_text(chapter), as_version=4)
+        cell = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
+        cell.source = "\n".join(f"{name} = {value!r}" for name, value in values.items())
+        nbformat.write(notebook, folder / f"{chapter.name}.ipynb")

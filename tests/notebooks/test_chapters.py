@@ -1,0 +1,51 @@
+"""The chapters as files. nbval runs their smoke copies, which conftest.py writes to smoke/."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jupytext
+import pytest
+from illposed.report import chapters
+
+BOOK = chapters.bundled_chapters()
+each_chapter = pytest.mark.parametrize("chapter", BOOK, ids=lambda chapter: chapter.name)
+
+
+def cells(notebook):
+    return [(cell.cell_type, cell.source, cell.metadata.get("tags")) for cell in notebook.cells]
+
+
+@each_chapter
+def test_the_pair_is_in_step_and_has_no_outputs(chapter):
+    paired = jupytext.read(chapter.path.with_suffix(".ipynb"))
+    assert cells(paired) == cells(chapter.notebook()), "run `make pairs`"
+    assert not any(cell.get("outputs") for cell in paired.cells)
+
+
+@each_chapter
+def test_a_chapter_teaches_and_checks_itself(chapter):
+    assert "You will learn" in chapter.text and "Running" in chapter.text
+    assert chapter.text.count('tags=["answer"]') >= 2 and "assert " in chapter.text
+    assert {"device", "seed"} <= chapter.parameters.keys()
+    assert all(parameter.description for parameter in chapter.parameters.values())
+
+
+def test_init_copies_the_book_and_overwrites_nothing(tmp_path, command):
+    assert command("init", tmp_path)[0] == 0
+    assert [chapter.name for chapter in chapters.select([str(tmp_path)])] == chapters.ORDER
+    (tmp_path / "inverse-problems.py").write_text("edited")
+    assert command("init", tmp_path)[0] == 2
+    assert (tmp_path / "inverse-problems.py").read_text() == "edited"
+
+
+def test_the_wheel_carries_the_book(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
+    subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
+    run = [sys.executable, "-m", "illposed", "run", "attention-bound", "--profile", "smoke"]
+    listing = [sys.executable, "-c", "import illposed.paths as p; print(p.bundled('notebooks'))"]
+    assert str(tmp_path) in subprocess.check_output(listing, cwd=tmp_path, text=True)
+    subprocess.run(run, cwd=tmp_path, check=True, capture_output=True)
+    assert "results mean nothing" in (tmp_path / "reports/smoke/attention-bound.html").read_text()

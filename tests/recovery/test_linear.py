@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from illposed.errors import InputError
+from illposed.recovery import inspection, isometry, linear, operators, sparse
+from sklearn import linear_model
+
+WHOLE = linear.Layout("whole image", (1, 1), False)
+
+
+def randn(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def test_the_patch_operator_keeps_energy():
+    x = randn(2, 3, 32, 48)
+    torch.testing.assert_close(
+        operators.measure_patches(x, operators.patch_matrix(1.0)).norm(), x.norm()
+    )
+    assert operators.measure_patches(x, operators.patch_matrix(0.25)).shape == (2, 3, 16, 24)
+
+
+def test_masks_reach_fastmris_accelerations():
+    reached = [
+        operators.acceleration_reached(operators.column_mask(368, 4, 0.08, kind))
+        for kind in operators.MASKS
+    ]
+    assert reached == pytest.approx([4, 3.23, 4.01], rel=0.1)
+    assert operators.column_mask(368)[170:199].all()
+    with pytest.raises(InputError, match=r"centre_fraction 0\.37.*acceleration 4"):
+        operators.column_mask(451, 4, 0.37)
+
+
+@pytest.mark.parametrize("count", [12, 60])
+def test_ridge_and_its_held_out_predictions_equal_scikit_learns(count, monkeypatch):
+    monkeypatch.setattr(linear, "PENALTIES", [0.01])
+    y, x = randn(count, 1, 4, 5), randn(count, 1, 3, 3, seed=1)
+    inverse, leverage = linear.ridge((y, x), (y, x), WHOLE)
+    inputs, outputs = y.flatten(1).double().numpy(), x.flatten(1).double().numpy()
+    theirs = linear_model.Ridge(0.01 * np.linalg.norm(inputs - inputs.mean(0), 2) ** 2)
+    np.testing.assert_allclose(
+        inverse(y).flatten(1), theirs.fit(inputs, outputs).predict(inputs), atol=1e-4
+    )
+    held_out = linear.held_out_predictions(inverse, (y, x), leverage)[:1].flatten(1)
+    np.testing.assert_allclose(
+        held_out, theirs.fit(inputs[1:], outputs[1:]).predict(inputs[:1]), atol=1e-3
+    )
+
+
+def test_ridge_finds_the_layout_and_inverts_the_patch_operator():
+    x = randn(90, 1, 32, 32)
+    y = operators.measure_patches(x, operators.patch_matrix(1.0))
+    training, validation = (y[:80], x[:80]), (y[80:], x[80:])
+    layout = linear.choose_layout(training, validation)
+    assert layout.name == "patches"
+    torch.testing.assert_close(
+        linear.ridge(training, validation, layout)[0](y[80:]), x[80:], atol=1e-3, rtol=0
+    )
+
+
+def test_omp_and_fista_equal_scikit_learns():
+    atoms, signals = (
+        torch.nn.functional.normalize(randn(50, 30).double()),
+        randn(6, 30, seed=1).double(),
+    )
+    gram, matches = atoms @ atoms.T, signals @ atoms.T
+    pursued = linear_model.orthogonal_mp(atoms.T.numpy(), signals.T.numpy(), n_nonzero_coefs=7)
+    np.testing.assert_allclose(sparse.omp(gram, matches, 7), pursued.T, atol=1e-9)
+    lasso = linear_model.Lasso(0.5 / 30, fit_intercept=False, tol=1e-12, max_iter=10**5).fit(
+        atoms.T, signals.T
+    )
+    np.testing.assert_allclose(sparse.fista(gram, matches, 0.5, 2000), lasso.coef_, atol=1e-5)
+
+
+def test_the_isometry_constant_is_attained_and_never_exceeded():
+    random = np.random.default_rng(0)
+    matrix = isometry.gaussian_matrix(12, 9, random)
+    delta, extreme = isometry.isometry_constant(matrix, 3)
+    vectors = isometry.sparse_vectors(5000, 9, 3, random)
+    assert abs(np.sum((matrix @ extreme) ** 2) - 1) == pytest.approx(delta)
+    assert 0.8 * delta < isometry.product_errors(matrix, vectors, vectors).max() <= delta
+
+
+def test_separation_by_hand():
+    assert inspection.separation([2, 4], [1, 3]) == 0.75

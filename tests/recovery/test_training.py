@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from illposed import recovery
+from illposed.errors import InputError
+from illposed.recovery import training
+from illposed.recovery.comparison import Comparison, at_equal_compute
+from illposed.recovery.fitting import operations, untrained
+from illposed.recovery.methods import build_network
+
+SMALL, SHORT, CPU = (
+    recovery.Design(4, 1, 32),
+    recovery.Schedule(steps=16, batch_size=4),
+    torch.device("cpu"),
+)
+
+
+@pytest.fixture(scope="module")
+def task():
+    return recovery.load_task("photos", size=32, pairs=40)
+
+
+@pytest.mark.parametrize("kind", ["photos", "mri", "optics"])
+def test_no_source_is_in_two_splits(kind):
+    task = recovery.load_task(kind, size=32, pairs=24)
+    sources = [set(split.sources) for split in (task.training, task.validation, task.test)]
+    assert all(sources) and len(set.union(*sources)) == sum(map(len, sources))
+
+
+@pytest.mark.parametrize("method", recovery.METHODS)
+def test_every_method_learns_and_survives_saving(task, method, tmp_path):
+    model = recovery.fit(task, method, SMALL, SHORT)
+    y, x = task.training.pairs
+    assert (model(y) - x).square().mean() < (x - x.mean(0)).square().mean()
+    recovery.save_model(model, tmp_path / "m.safetensors")
+    torch.testing.assert_close(
+        recovery.load_model(tmp_path / "m.safetensors")(y), model(y), atol=1e-4, rtol=0
+    )
+
+
+def test_a_killed_run_resumes_to_the_same_result(task, tmp_path, monkeypatch):
+    def run(checkpoint):
+        torch.manual_seed(0)
+        network = untrained(task, "TRUST-linear", SMALL)[0]
+        training.train(
+            network, task.training.pairs, task.validation.pairs, SHORT, CPU, checkpoint, 0
+        )
+        return network.state_dict()
+
+    def interrupted(steps, label):
+        yield from steps[:9]
+        raise KeyboardInterrupt
+
+    whole = run(None)
+    monkeypatch.setattr(training, "track", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "checkpoint")
+    resumed_at = []
+    monkeypatch.setattr(
+        training, "track", lambda steps, label: resumed_at.append(steps[0]) or steps
+    )
+    torch.testing.assert_close(run(tmp_path / "checkpoint"), whole, atol=0, rtol=0)
+    assert resumed_at == [8]
+
+
+def test_divergence_is_explained(task):
+    with pytest.raises(InputError, match=r"diverged.*learning rate"):
+        recovery.fit(task, "U-Net", SMALL, replace(SHORT, learning_rate=1e3))
+
+
+def test_the_papers_configuration_takes_a_step():
+    shapes, base = ((3, 112, 112), (3, 224, 224)), {"hidden_size": 768, "intermediate_size": 3072}
+    network = build_network("TRUST-linear", shapes, False, recovery.Design(16, 12), base)
+    assert sum(p.numel() for p in network.body.vit.parameters()) == 85_798_656
+    pairs = tuple(torch.rand(1, *shape) for shape in shapes)
+    last_layer = [p for p in network.body.vit.parameters() if p.ndim == 2][-1]
+    before = last_layer.detach().clone()
+    curve = training.train(network, pairs, pairs, recovery.Schedule(2, 1, 1e-4, 1e-4), CPU)
+    assert curve[1]["loss"] < curve[0]["loss"] and (last_layer - before).abs().max() > 1e-5
+
+
+def test_a_pretrained_encoder_sees_grey_as_repeated_colour(task, tmp_path):
+    from transformers import ViTConfig, ViTModel
+
+    config = ViTConfig(
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=48,
+        image_size=32,
+    )
+    source = ViTModel(config, add_pooling_layer=False).eval()
+    source.save_pretrained(tmp_path)
+    network = untrained(task, "TRUST-linear", replace(SMALL, pretrained=str(tmp_path)))[0]
+    grey = task.test.x
+    theirs = source(grey.expand(-1, 3, -1, -1)).last_hidden_state
+    torch.testing.assert_close(network.body.encode(grey)[0], theirs, atol=1e-4, rtol=0)
+
+
+def test_equal_compute_is_equal(task):
+    rows = at_equal_compute(
+        task, ["TRUST-linear", "U-Net", "Unrolled"], SMALL, replace(SHORT, steps=1000)
+    )
+    del rows["Ridge"]
+    totals = [
+        e.schedule.steps * operations(untrained(task, n, SMALL)[0], task.test.y)
+        for n, e in rows.items()
+    ]
+    assert totals == pytest.approx([totals[0]] * 3, rel=0.01)
+
+
+def test_ties_and_the_floor(task):
+    table = pd.DataFrame(
+        {"PSNR": [20, 26, 25.5, 23, 19], "seed spread": [np.nan, 0.1, 0.6, 0.1, 0.1]},
+        ["Floor", *"abcd"],
+    )
+    result = Comparison(task, table, {}, {}, "")
+    assert result.standings().tolist() == ["the floor", "1=", "1=", "3", "below the floor"]
+    assert [result.beats("a", other) for other in "bcd"] == [None, True, None]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("method", recovery.METHODS)
+def test_cuda_agrees_with_the_cpu(task, method):
+    exact = replace(SHORT, mixed_precision=False)
+    cpu, cuda = (
+        recovery.fit(task, method, SMALL, exact, device=d)(task.test.y) for d in ("cpu", "cuda")
+    )
+    assert (cuda - cpu).abs().mean() < 0.01

@@ -1,0 +1,68 @@
+"""A real chapter, on a reader's own file, in a real browser with no network."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers.files import write_prisma
+from helpers.scenes import random_cube
+
+BROWSER = next(
+    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+)
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+def test_a_page_works_offline(tmp_path, command):
+    from playwright.sync_api import sync_playwright
+
+    pattern = random_cube(1, 162, 180)[0] / 1000
+    pattern[:12, :18] = 0
+    product = write_prisma(
+        tmp_path / "<img src=x onerror=alert(1)> $a$.he5", 27, 30, pattern=pattern
+    )
+    out = tmp_path / "out"
+    code, said, _ = command("run", "metrics", "-p", "scenes", product, "--out", out)
+    assert code == 0, said
+    assert (out / "metrics.html").stat().st_size < 4e6
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=BROWSER)
+        page, problems = browser.new_context(offline=True).new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
+        page.goto((out / "index.html").as_uri())
+        page.click(".card")
+        figures = page.locator(".ip-figure").count()
+        page.wait_for_function(
+            f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
+        )
+        assert (
+            product.stem in page.inner_text(".ip-caveat") and not page.locator("main img").count()
+        )
+        assert page.locator(".math svg").count() == page.locator(".math").count() > 5
+        assert not page.locator("[data-mjx-error], .stream").count()
+
+        with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
+        picture = with_slider.locator(".ip-picture").first
+        before = picture.screenshot()
+        assert len(before) > 10_000  # a blank panel compresses to far less
+        with_slider.get_by_role("slider").press("End")
+        page.wait_for_timeout(500)
+        assert picture.screenshot() != before
+        picture.hover()
+        page.locator(".bk-tooltip-content", has_text="value").first.wait_for()
+
+        page.click("#fold")
+        assert not page.locator("details.main[open]").count()
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.wait_for_function("document.documentElement.scrollWidth <= 390")
+        assert not problems
+
+
+def test_pictures_keep_their_values_and_their_gaps():
+    from illposed import plots
+
+    values = np.array([[1234.5, np.nan], [-0.001, 0]])
+    np.testing.assert_allclose(plots.image(values).data, values, rtol=1e-3)
