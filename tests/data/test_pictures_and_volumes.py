@@ -71,5 +71,6 @@ def test_pairs_are_matched_by_name(tmp_path):
     pairs = read_pairs(tmp_path)
     np.testing.assert_array_equal(pairs.targets, 2 * pairs.measurements)
     (tmp_path / "targets" / "10.npy").unlink()
-    with pytest.raises(InputError, match="10"):
+    assert "10" in read_pairs(tmp_path).notes[0]
+    with pytest.raises(InputError, match="at least three"):
         recovery.load_task("optics", tmp_path)

@@ -34,7 +34,8 @@ if action == "wait":
 frame = pd.DataFrame({"value": [3 * factor], "seconds": [time.time()]}, index=[label])
 report.table("numbers", frame, "For {label}.", label=label)
 report.say("The label is {label}.", label=label)
-report.claim(f"{label} is large.", source="test", ours=label, holds=factor > 2, evidence="arithmetic")
+large = factor > 2
+report.claim(f"{label} is large.", source="test", ours=label, holds=large, evidence="arithmetic")
 """
 
 

@@ -40,7 +40,8 @@ def write_envi(data, header, cube, interleave="bsq", dtype="<f4", extra=""):
     code = {"i2": 2, "f4": 4, "f8": 5, "u2": 12}[dtype[1:]]
     header.write_text(
         "ENVI\nbands = {}\nlines = {}\nsamples = {}\n".format(*cube.shape)
-        + f"data type = {code}\ninterleave = {interleave}\nbyte order = {int(dtype[0] == '>')}\n{extra}"
+        + f"data type = {code}\ninterleave = {interleave}\n"
+        + f"byte order = {int(dtype[0] == '>')}\n{extra}"
     )
     return data
 

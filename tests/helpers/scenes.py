@@ -49,3 +49,17 @@ def rebuilt(scene, hs=None, pan=None, reference=None):
     given = zip((hs, pan, reference), (scene.hs, scene.pan, scene.reference), strict=True)
     hs, pan, reference = (old if new is None else new for new, old in given)
     return ps.Scene.from_arrays(hs, pan, scene.wavelengths, reference, scene.sensor)
+
+
+def tiled_pines(side, with_truth=True):
+    """159 bands of Indian Pines, mirrored out to `side` PAN pixels, for benchmarks."""
+    image = indian_pines().image.select(np.arange(159)).crop(0, 0, 144, 144)
+    small = ps.simulate_scene(image.load(), image.wavelengths, sensor="PRISMA")
+
+    def grown(array, length):
+        extra = [(0, 0)] * (array.ndim - 2) + [(0, length - array.shape[-1])] * 2
+        return np.pad(array.values, extra, "symmetric")
+
+    truth = grown(small.reference, side) if with_truth else None
+    hs, pan = grown(small.hs, side // 6), grown(small.pan, side)
+    return ps.Scene.from_arrays(hs, pan, small.wavelengths, truth, "PRISMA")

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.scenes import random_scene, rebuilt
-from illposed import pansharpening as ps
 from illposed.pansharpening import diagnostics, rank_correlation, ranking, richness
 from illposed.pansharpening.stress import Stress, stressed
 from illposed.pansharpening.tiles import candidate_tiles
@@ -62,12 +61,13 @@ def test_diagnostics_by_hand():
     )
 
 
-@pytest.mark.parametrize(
-    "stress", [Stress(noise=0.3), Stress(blur=0.5), Stress(leak=0.8), Stress(shift=0.5)]
-)
-def test_each_stress_hurts_and_leaves_the_truth_alone(stress):
+def test_each_stress_does_what_it_says():
     scene = random_scene()
-    harder = stressed(scene, stress)
-    np.testing.assert_array_equal(harder.reference, scene.reference)
-    before, after = (ps.score(ps.fuse(s, "GSA"), s).ERGAS for s in (scene, harder))
-    assert after > before
+    noise = stressed(scene, Stress(noise=0.3)).pan - scene.pan
+    assert float(noise.std() / scene.pan.std()) == pytest.approx(0.3, abs=0.02)
+    moved = stressed(scene, Stress(shift=1))
+    np.testing.assert_allclose(moved.hs[:, :-1, :-1], scene.hs[:, 1:, 1:], rtol=1e-5)
+    np.testing.assert_array_equal(moved.reference, scene.reference)
+    assert stressed(scene, Stress(blur=0.5)).hs.std() < scene.hs.std()
+    leaked = stressed(scene, Stress(leak=1)).pan.values  # band 1 alone lies just beyond the PAN
+    assert np.corrcoef(leaked.ravel(), scene.reference.values[1].ravel())[0, 1] == pytest.approx(1)

@@ -86,7 +86,7 @@ def test_every_index_has_the_toolboxs_value_for_its_interpolation(pines):
     assert ps.score(cube.round(), pines).tolist() == pytest.approx(toolbox, abs=5e-4)
     in_reflectance = rebuilt(pines, pines.hs / 1e4, pines.pan / 1e4, pines.reference / 1e4)
     assert ps.score(cube.round() / 1e4, in_reflectance).tolist() == pytest.approx(toolbox, abs=5e-4)
-    assert ps.score(cube, pines, "D_rho", border="replicate").D_rho == pytest.approx(
+    assert ps.score(cube.round(), pines, "D_rho", border="replicate").D_rho == pytest.approx(
         0.859, abs=1e-3
     )
 
@@ -106,9 +106,9 @@ def test_sam_by_hand_and_without_zero_spectra():
 
 
 def test_q2n_by_hand():
-    """Doubled contrast about the same mean: 2·1·2 / (1 + 4)."""
+    """Half the contrast about the same mean: 2·1·0.5 / (1 + 0.25)."""
     truth = random_cube(1, 32, 32)
-    fused = 2 * truth - truth.mean()
+    fused = (truth + truth.mean()) / 2
     assert ps.score(fused, against(truth, 2), "Q2n", crop=(0, 0)).Q2n == pytest.approx(
         0.8, abs=1e-5
     )

@@ -2,6 +2,7 @@
 
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from helpers.files import write_prisma
@@ -21,6 +22,11 @@ def test_a_page_works_offline(tmp_path, command):
     product = write_prisma(
         tmp_path / "<img src=x onerror=alert(1)> $a$.he5", 27, 30, pattern=pattern
     )
+    with h5py.File(product, "r+") as file:  # bands that are not all copies of the PAN
+        swir = file["HDFEOS/SWATHS/PRS_L2D_HCO/Data Fields/SWIR_Cube"]
+        swir[2:] = swir[2:] * np.random.default_rng(0).uniform(0.5, 1.5, swir[2:].shape)
+        vnir = swir.parent["VNIR_Cube"]
+        vnir[2:] = vnir[2:] * np.random.default_rng(1).uniform(0.9, 1.1, vnir[2:].shape)
     out = tmp_path / "out"
     code, said, _ = command("run", "metrics", "-p", "scenes", product, "--out", out)
     assert code == 0, said

@@ -9,7 +9,9 @@ steps: int = 3  # {1..}
 fast = True
 name: str = ""
 # a comment above {a, b}
-kinds: list[str] = ["a"]
+kinds: list[str] = [
+    "a",
+]  # fmt: skip
 levels: list[float] = []
 """
 PARAMETERS = declared(CELL, "test")
@@ -67,7 +69,8 @@ def resolved(path, **given):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_parameter_file_and_what_wins(tmp_path, encoding):
-    text = "# Mine\r\nsteps: 7\r\nseed: 1\r\nlearning_rate: 0,001\r\nchapters:\r\n  trust-mri:\r\n    seed: 2\r\n"
+    text = "# Mine\r\nsteps: 7\r\nseed: 1\r\nlearning_rate: 0,001\r\n"
+    text += "chapters:\r\n  trust-mri:\r\n    seed: 2\r\n"
     (tmp_path / "p.yaml").write_bytes(text.encode(encoding))
     values = resolved(tmp_path / "p.yaml", steps="9")
     assert [values[name] for name in ("steps", "seed", "learning_rate", "size")] == [9, 2, 1e-3, 32]

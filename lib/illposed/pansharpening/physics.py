@@ -120,8 +120,8 @@ def _gaussian(distance: np.ndarray, ratio: int, gain: float, size: int) -> np.nd
 
 
 def _kaiser(distance: np.ndarray, size: int) -> np.ndarray:
-    inside = 1 - (distance / (size // 2)) ** 2
-    return np.i0(_KAISER_BETA * np.sqrt(inside.clip(0))) / np.i0(_KAISER_BETA) * (inside >= 0)
+    offsets = np.arange(size) - size // 2
+    return np.interp(distance, offsets, np.kaiser(size, _KAISER_BETA), left=0, right=0)
 
 
 def _mtf(distance: np.ndarray, ratio: int, gain: float, size: int) -> np.ndarray:

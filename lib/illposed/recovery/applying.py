@@ -8,7 +8,8 @@ from torch import Tensor
 
 from illposed import atomic, devices
 from illposed.data import mri
-from illposed.data.guards import files_under, reading
+from illposed.data.arrays import is_hdf5
+from illposed.data.guards import files_under, first_bytes, reading
 from illposed.data.pairs import read_measurements
 from illposed.data.pictures import write_picture
 from illposed.errors import InputError
@@ -41,6 +42,8 @@ def recover_files(
 
 
 def _has_kspace(path: Path) -> bool:
+    if not is_hdf5(first_bytes(path)):
+        return False
     with reading(path), h5py.File(path) as file:
         return "kspace" in file
 

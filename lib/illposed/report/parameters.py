@@ -74,6 +74,7 @@ def declared(cell: str, origin: str) -> dict[str, Parameter]:
         raise InputError(f"{origin}: the parameters cell is not valid Python ({error}).") from None
     tokens = tokenize.generate_tokens(io.StringIO(cell).readline)
     comments = {t.start[0]: t.string.lstrip("# ") for t in tokens if t.type == tokenize.COMMENT}
+    comments = {n: text for n, text in comments.items() if not text.startswith(("fmt:", "noqa"))}
     parameters, first_line = {}, 1
     for statement in statements:
         try:

@@ -115,8 +115,8 @@ class _TextLoader(yaml.BaseLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict:
         names = [key.value for key, _ in node.value]
-        for (key, _), name in zip(node.value, names, strict=True):
-            if names.count(name) > 1:
+        for number, (key, _) in enumerate(node.value):
+            if (name := key.value) in names[:number]:
                 raise yaml.MarkedYAMLError(
                     problem=f"{name} is given twice", problem_mark=key.start_mark
                 )

@@ -99,7 +99,12 @@ def pracs(strips: Strips) -> Rule:
 
     moments, pan = gather(strips, variables, lambda s: [s.pan])
     covariance, deviation = moments.covariance[bands, bands], moments.deviation[bands]
-    matching = quotient(pan.deviation, deviation)  # gives a band the PAN's contrast
+    # The method compares bands with the PAN directly, so the PAN is put in the cube's units.
+    seen = strips.scene.pan_bands
+    brightness = moments.mean[bands if seen is None or not len(seen) else seen].mean()
+    units = float(quotient(brightness, pan.mean).abs())
+    pan_mean = units * float(pan.mean)
+    matching = quotient(units * pan.deviation, deviation)  # gives a band the PAN's contrast
 
     def correlations(weights: Tensor) -> Tensor:
         """Of each band with its own row's weighted sum of all bands."""
@@ -107,7 +112,7 @@ def pracs(strips: Strips) -> Rule:
         spread = (shared * weights).sum(dim=1).clamp_min(0).sqrt()
         return quotient(shared.diagonal(), spread * deviation)
 
-    intensity = moments.regress(-1, bands).expand(count, count)
+    intensity = units * moments.regress(-1, bands).expand(count, count)
     share = correlations(intensity)  # of the PAN in each band's blend
     own = (1 - share) * matching
     fit = share[:, None] * intensity + own[:, None] * moments.regress(smoothed, bands).T
@@ -117,8 +122,8 @@ def pracs(strips: Strips) -> Rule:
         centred = strip.hs - like(moments.mean[bands], strip)[:, None, None]
         low_blend = mix(fit, centred)
         own_detail = like(own, strip)[:, None, None] * centred - low_blend
-        low_blend += float(pan.mean)
-        pan_detail = strip.pan - float(pan.mean)
+        low_blend += pan_mean
+        pan_detail = units * strip.pan - pan_mean
         shares, strengths = like(share, strip), like(strength, strip)
 
         def formula(block: Block) -> Tensor:
