@@ -223,6 +223,7 @@ report.source(rho_pnn.hysteresis)
 # toolbox runs a network with random weights when it finds no weights file. What would that score?
 # Random layers mix the PAN faintly into many bands, which is enough for $D_s$, and with random
 # signs, which ruins $D_\rho$.
+# Other causes, such as weights trained on differently scaled data, could give a similar row.
 
 # %%
 full = list(printed[5].columns)
@@ -263,8 +264,6 @@ report.claim(
 )
 
 # %% [markdown]
-# Other causes, such as weights trained on differently scaled data, could give a similar row.
-#
 # ## Exercises
 #
 # **1.** The paper averages QNR over scenes. Is that the QNR of its averaged $D_\lambda$ and $D_s$?

@@ -182,6 +182,10 @@ report.claim(
 )
 
 # %% [markdown]
+# It has two weak spots. It believes that the PAN is perfectly sharp, and under Wald's protocol the
+# PAN is blurrier than the truth. And it trusts the PAN's detail fully, so a PAN that is noisy, or
+# that mixes in unrelated light, misleads it.
+#
 # ## Which method for my scene?
 #
 # A fusion's error has a coarse part and a fine part. The coarse part can be measured: the

@@ -197,7 +197,7 @@ report.figure(
 )
 
 # %% [markdown]
-# A scene with a known truth settles it. There the FR indices and the true error judge the very
+# A scene with a known truth tests this. There the FR indices and the true error judge the very
 # same cubes, with no gap between synthetic and real at all.
 
 # %%

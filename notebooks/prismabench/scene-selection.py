@@ -107,12 +107,12 @@ report.figure(plots.images({"as observed": pan, "shuffled": mixed_pan}))
 report.table("shuffled", both, "The measures of the two images above.")
 report.claim(
     "The richness score measures a scene's spatial detail and texture.",
-    source="PRISMABench A.2",
+    source="our reading of PRISMABench A.2",
     ours=f"Shuffling all pixels changes the score by {change:.1g}. It measures the spread of "
     "values.",
     holds=None if np.isnan(change) else change > 1e-6,
     evidence="experiment",
-    data=f"{scene.name}, with histogram entropies, which is our reading of A.2",
+    data=f"{scene.name}, with histogram entropies",
 )
 
 # %% [markdown]

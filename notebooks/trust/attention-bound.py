@@ -154,8 +154,8 @@ plain, learned = (
 assert plain < 1e-4
 report.figure(plots.images(maps, cmap="viridis"), "Row i shows where patch i attends.")
 report.claim(
-    "A small δ guarantees that attention on y approximates attention on x.",
-    source="TRUST §3.3",
+    "The bound carries over to attention with a given query-key matrix.",
+    source="our reading of TRUST §3.3",
     ours=f"With δ = 0, plain attention is kept ({plain:.0e}), but with a query-key matrix "
     f"{learned:.0%} of the attention moves.",
     holds=learned < 0.05,

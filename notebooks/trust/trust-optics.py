@@ -105,8 +105,8 @@ views.save_trust(result, "optics")
 views.show_hallucinations(result)
 black = score_each(torch.zeros_like(task.test.x), task.test.x).mean()
 report.claim(
-    "A low FPR is enough to show that a reconstruction can be trusted.",
-    source="TRUST App. B",
+    "A low FPR alone shows that a reconstruction is faithful.",
+    source="our reading of TRUST App. B",
     ours=f"A black image has the perfect FPR of {black.FPR:g}, while it misses {black.FNR:.1%} of "
     "all pixels.",
     holds=result.table.FPR.min() < black.FPR,

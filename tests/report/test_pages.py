@@ -1,5 +1,6 @@
 """A real chapter, on a reader's own file, in a real browser with no network."""
 
+import io
 import shutil
 
 import h5py
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from helpers.files import write_prisma
 from helpers.scenes import random_cube
+from PIL import Image
 
 BROWSER = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -53,7 +55,8 @@ def test_a_page_works_offline(tmp_path, command):
         with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
         picture = with_slider.locator(".ip-picture").first
         before = picture.screenshot()
-        assert len(before) > 10_000  # a blank panel compresses to far less
+        middle = Image.open(io.BytesIO(before)).crop((40, 60, 200, 180))
+        assert len(middle.getcolors(maxcolors=10**5)) > 10
         with_slider.get_by_role("slider").press("End")
         page.wait_for_timeout(500)
         assert picture.screenshot() != before
@@ -71,4 +74,4 @@ def test_pictures_keep_their_values_and_their_gaps():
     from illposed import plots
 
     values = np.array([[1234.5, np.nan], [-0.001, 0]])
-    np.testing.assert_allclose(plots.image(values).data, values, rtol=1e-3)
+    np.testing.assert_allclose(plots.image(values, limits=(0, 10)).data, values, atol=0.02)

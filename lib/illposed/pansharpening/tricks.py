@@ -8,8 +8,13 @@ from illposed.pansharpening.scene import Scene
 
 def paste_pan(scene: Scene) -> np.ndarray:
     """Interpolate, then overwrite one band with the PAN: D_s finds the PAN, and falls to 0."""
-    cube = fuse(scene, "EXP").values
-    cube[-1] = scene.pan.values * _brightness(scene)[-1]
+    cube, copies = fuse(scene, "EXP").values, _brightness(scene)
+    changes = [
+        np.nanstd(b - k * scene.pan.values) / (np.nanstd(b) or 1e-30)
+        for b, k in zip(cube, copies, strict=True)
+    ]
+    band = np.argmin(np.where(copies == 0, np.inf, changes))  # where it will be least noticed
+    cube[band] = copies[band] * scene.pan.values
     return cube
 
 

@@ -7,7 +7,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from illposed.plots.style import MUTED, PALETTE, chart_options, colours, titled
+from illposed.plots.style import INK, MUTED, PALETTE, chart_options, colours, titled
 
 _DASHES = ("solid", "dashed", "dotted")
 
@@ -131,7 +131,7 @@ def radar(merit: pd.DataFrame, title: str = "") -> hv.Overlay:
     places = spokes * [1.24, 1.14]
     layers.append(
         hv.Labels((*places.T, list(map(str, merit.columns))), vdims="text").opts(
-            text_font_size="11px"
+            text_font_size="11px", text_color=INK
         )
     )
     size = {"responsive": False, "height": None, "frame_width": 330, "frame_height": 270}
@@ -152,7 +152,7 @@ def slopes(ranks: pd.DataFrame, title: str = "", marked: Collection = ()) -> hv.
         names = hv.Labels(
             ([x] * len(ranks), places.iloc[:, side], list(map(str, ranks.index))), vdims="text"
         )
-        layers.append(names.opts(text_align=align, text_font_size="11px"))
+        layers.append(names.opts(text_align=align, text_font_size="11px", text_color=INK))
     axes = {"xlim": (-0.9, 1.9), "ylim": (0.3, len(ranks) + 0.7), "invert_yaxis": True}
     labels = {"xticks": list(enumerate(map(str, ranks.columns))), "xlabel": "", "ylabel": "rank"}
     return hv.Overlay(layers).opts(

@@ -8,7 +8,7 @@ import numpy as np
 
 from illposed.plots.style import finish, titled
 
-LONGEST_SIDE = 224  # pixels embedded in a page; a larger image is thinned
+LONGEST_SIDE = 200  # pixels embedded in a page; a larger image is thinned
 Limits = tuple[float, float]
 
 
@@ -47,13 +47,14 @@ def image(
         return hv.RGB(
             (255 * colour).round().astype(np.uint8), bounds=bounds, vdims=list("RGBA")
         ).opts(**options)
-    # Three digits are all that a tooltip shows, and the zeroed bits compress well.
-    rounded = ((array.copy().view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+    low, high = limits = limits or spanning(array)
+    level = (high - low) / 255 or 1.0  # finer steps would not show, and few values compress well
+    rounded = (np.round(array / level) * level).astype(np.float32)
     return hv.Image(rounded, bounds=bounds, vdims="value").opts(
-        clim=limits or spanning(array),
+        clim=limits,
         cmap=cmap,
         colorbar=colorbar,
-        colorbar_opts={"width": 8, "padding": 4},
+        colorbar_opts={"width": 8, "padding": 4, "title": ""},
         tools=["hover"],
         hover_tooltips=[("value", "@image")],
         **options,

@@ -22,7 +22,7 @@ PALETTE = [
     "#999933",
     "#8c8c8c",
 ]
-MUTED = "#b4bcc6"
+INK, MUTED = "#1f2733", "#b4bcc6"
 
 
 def colours(names: Iterable[Any]) -> dict[Any, str]:
@@ -38,12 +38,12 @@ def finish(plot: Any, _: Any) -> None:
     if figure.frame_width:  # the frame sets the size, and Bokeh warns of a fixed size without one
         figure.sizing_mode = None
     if figure.title:
-        figure.title.update(text_font_size="12px", text_font_style="bold", text_color="#1f2733")
+        figure.title.update(text_font_size="12px", text_font_style="bold", text_color=INK)
     for axis in figure.axis:
         axis.update(axis_label_text_font_style="normal", axis_label_text_font_size="12px")
         axis.update(axis_line_color=MUTED, major_tick_line_color=MUTED, minor_tick_line_color=None)
     for legend in figure.legend:
-        legend.update(label_text_font_size="11px", border_line_color=None, padding=0, spacing=2)
+        legend.update(label_text_font_size="11px", border_line_color=None, padding=0, spacing=6)
         legend.update(ncols=min(3, max(1, len(legend.items))), location="left", margin=4)
 
 

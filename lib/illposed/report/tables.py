@@ -62,7 +62,7 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
 
     def cell(row: list[Any], column: str) -> str:
         value, whole = row[place[column]], all(n == int(n) for n in numbers[column])
-        text = _text(value, 0 if whole else digits)
+        text = _text(value, 0 if whole else 2 if column in TIMINGS else digits)
         content = f"<b>{text}</b>" if _text(value, digits) == winners.get(column) else text
         if f"{column} sd" in place and (spread := row[place[f"{column} sd"]]) is not None:
             content += f" <small>± {_text(spread, digits)}</small>"
@@ -81,9 +81,10 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
     )
     cut = f" The CSV file has all {len(rows):,} rows." if len(rows) > _LONGEST_SHOWN else ""
     return (
-        '<figure class="ip-table"><div class="ip-scroll" tabindex="0"><table>'
+        f'<figure class="ip-table"><figcaption>{prose.markdown(record["caption"] + cut)}'
+        '</figcaption><div class="ip-scroll" tabindex="0"><table>'
         f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-        f"<figcaption>{prose.markdown(record['caption'] + cut)}</figcaption></figure>"
+        "</figure>"
     )
 
 
