@@ -160,9 +160,9 @@ versus = pd.DataFrame(
 versus["change, %"] = 100 * (versus.Consistent / versus["best rival"] - 1)
 report.table("stressed", versus, "ERGAS. A positive change is a loss for Consistent.")
 
-losses = [f"{name} with stress: {label}" for name, label in versus.index[versus["change, %"] > 0]]
-report.say("Consistent loses on: {losses}.", losses=losses)
-ideal = versus.loc[scene.name, "none"]
+losses = [f"{name} ({label})" for name, label in versus.index[versus["change, %"] > 0]]
+report.say("The settings where Consistent loses: {losses}.", losses=losses)
+ideal = versus.loc[scene.name].loc["none"]
 report.claim(
     "Consistent has a lower error than every classical method on the ideal simulation.",
     source="this project",
@@ -239,7 +239,7 @@ report.source(choosing.self_check)
 # cube and not a method, so it has a misfit but cannot rehearse.
 
 # %%
-honest = runs.loc[scene.name, "none"]
+honest = runs.loc[scene.name].loc["none"]
 columns = ["ERGAS", "QNR", "D_rho_PAN", "misfit", "self-check"]
 cheats = {
     name: trials.trial(scene, trick, device=device)
@@ -251,7 +251,9 @@ true = dict(
     misfit=choosing.misfit(scene.reference, choosing.calibrated(scene)),
 )
 extras = pd.DataFrame.from_dict({"the truth": true, **cheats}, "index")[columns]
-places = pd.concat([honest[columns], extras]).mul([1, -1, 1, 1, 1]).rank().loc[extras.index]
+places = (
+    pd.concat([honest[columns], extras]).mul([1, -1, 1, 1, 1]).rank(method="min").loc[extras.index]
+)
 report.table("fooled", places, "Ranks among {n} cubes; 1 is the best.", n=len(honest) + len(extras))
 report.claim(
     "The misfit ranks the truth in the top three, and the self-check puts no trick in the top "

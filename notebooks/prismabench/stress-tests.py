@@ -117,7 +117,7 @@ frames = {
 }
 report.figure(plots.slider("stress", frames), "Hover over a line for its name.")
 
-ideal = runs.loc["noise", 0.0]
+ideal = runs.loc["noise"].loc[0.0]
 worst = errors.xs(levels[-1], level="strength").T[list(kinds)]
 summary = pd.concat([ideal.ERGAS.rename("ideal"), worst], axis=1).rename_axis("method")
 report.table(
@@ -166,7 +166,7 @@ report.table(
 )
 
 basis = {"data": f"{scene.name}, with simulated stresses", "budget": f"{len(ideal)} methods"}
-stressed = runs.loc["all four", levels[-1]]
+stressed = runs.loc["all four"].loc[levels[-1]]
 kept = rank_correlation.correlate(ideal.ERGAS, stressed.ERGAS, seed=seed)
 report.claim(
     "Real imperfections reorder the methods (ρ with the ideal ranking falls below 0.9).",

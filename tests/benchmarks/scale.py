@@ -30,7 +30,8 @@ def measured(*command):
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{command} failed")
+        print(f"{command} failed", file=sys.stderr)
+        output = "nan"
     return output, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
 
 
@@ -75,7 +76,7 @@ def stream(*sides):
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(2)
+    torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", "2")))
     {job.__name__: job for job in (tile, one_tile, stream, write_inputs)}[sys.argv[1]](
         *sys.argv[2:]
     )

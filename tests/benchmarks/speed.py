@@ -30,7 +30,7 @@ def seconds(call, repeats=5):
 
 
 def r_pnn_step(scene):
-    """One band of the whole scene, in float32, with the published losses."""
+    """One step on one whole band, with both losses."""
     from illposed.pansharpening.methods.networks import zero_shot
     from illposed.pansharpening.methods.networks.architectures import PNN
     from illposed.pansharpening.methods.networks.run import Run, adam

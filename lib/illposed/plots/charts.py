@@ -28,6 +28,7 @@ def lines(frame: pd.DataFrame, ylabel: str, title: str = "", **options: Any) -> 
             )
     legend_rows = -(-frame.shape[1] // 3)
     settings = chart_options(title, 290 + 22 * legend_rows) | {"show_grid": True}
+    settings["legend_limit"] = 2 * len(layers)
     settings |= {
         "xlabel": str(frame.index.name or ""),
         "ylabel": ylabel,

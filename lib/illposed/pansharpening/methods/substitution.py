@@ -33,13 +33,18 @@ def bt_h(strips: Strips) -> Rule:
     mean = float(weights @ (moments.mean[bands] - haze))
     deviation = (weights @ moments.covariance[bands, bands] @ weights).clamp_min(0).sqrt()
     contrast = float(quotient(deviation, moments.deviation[-1]))
+    # Weights of both signs can still take the intensity to 0, as on a misregistered pair.
+    darkest = min(
+        float(s.interpolate(mix(weights, s.hs)).where(s.valid, torch.inf).amin()) for s in strips
+    )
+    lift = max(0.0, float(_HAZE_MARGIN * deviation + weights @ haze) - darkest)
 
     def rule(strip: Observation) -> Formula:
         floor = like(haze, strip)
         clear = strip.hs - floor[:, None, None]
         intensity = strip.interpolate(mix(weights, clear))
         matched = (strip.pan - float(moments.mean[-1])) * contrast + mean
-        gain = filters.bounded_ratio(matched, intensity)
+        gain = filters.bounded_ratio(matched + lift, intensity + lift)
         return lambda block: (
             block.interpolate(clear).mul_(block.image(gain)).add_(block.per_band(floor))
         )
