@@ -134,19 +134,24 @@ stresses = {
 }
 
 
-def check(pair, name):
+def check(pair, method):
     try:
-        return choosing.self_check(pair, name, **options[name])
+        return choosing.self_check(pair, method, **options.get(method, {"device": device}))
     except InputError:  # too small to be degraded once more
         return dict.fromkeys(["misfit", "rehearsal", "self-check"], np.nan)
 
 
 rows = {}
 for pair in chosen:
-    for label, kind in track(stresses.items(), pair.name):
-        tested = stress.stressed(pair, kind, seed)
-        for name, own in options.items():
-            rows[pair.name, label, name] = trials.trial(tested, name, **own) | check(tested, name)
+    try:
+        for label, kind in track(stresses.items(), pair.name):
+            tested = stress.stressed(pair, kind, seed)
+            for name, own in options.items():
+                rows[pair.name, label, name] = trials.trial(tested, name, **own) | check(
+                    tested, name
+                )
+    except InputError as error:
+        views.report_missing({pair.name: str(error)})
 runs = pd.DataFrame.from_dict(rows, "index").rename_axis(["scene", "stress", "method"])
 
 errors = runs.ERGAS.unstack("method", sort=False)
@@ -216,16 +221,17 @@ verdicts["held out"] = ~verdicts.index.isin(designed_on)
 report.table("choosing", verdicts, "Spearman's ρ with the true error, and the regret.", digits=2)
 
 held_out = verdicts[verdicts["held out"]]
+tracked = held_out["self-check"].dropna()
 typical, regret = held_out.median(numeric_only=True), held_out.mean(numeric_only=True)
 report.claim(
     "The self-check tracks the true error with ρ of at least 0.9 in every held-out setting.",
     source="this project",
-    ours=f"It does in {(held_out['self-check'] >= 0.9).sum()} of {len(held_out)}. Median ρ: "
+    ours=f"It does in {(tracked >= 0.9).sum()} of {len(tracked)}. Median ρ: "
     f"self-check {typical['self-check']:.2f}, QNR {typical.QNR:.2f}, D_ρ^PAN "
     f"{typical.D_rho_PAN:.2f}. "
     f"Mean regret: {regret['self-check regret, %']:.1f}%, {regret['QNR regret, %']:.1f}% and "
     f"{regret['D_rho_PAN regret, %']:.1f}%.",
-    holds=(held_out["self-check"] >= 0.9).all() if held_out["self-check"].notna().any() else None,
+    holds=(tracked >= 0.9).all() if len(tracked) else None,
     evidence="experiment",
     data=", ".join(found),
 )
@@ -242,8 +248,7 @@ report.source(choosing.self_check)
 honest = runs.loc[scene.name].loc["none"]
 columns = ["ERGAS", "QNR", "D_rho_PAN", "misfit", "self-check"]
 cheats = {
-    name: trials.trial(scene, trick, device=device)
-    | choosing.self_check(scene, trick, device=device)
+    name: trials.trial(scene, trick, device=device) | check(scene, trick)
     for name, trick in tricks.TRICKS.items()
 }
 true = dict(
@@ -254,16 +259,18 @@ extras = pd.DataFrame.from_dict({"the truth": true, **cheats}, "index")[columns]
 places = (
     pd.concat([honest[columns], extras]).mul([1, -1, 1, 1, 1]).rank(method="min").loc[extras.index]
 )
+best_trick, entrants = places["self-check"].min(), len(honest) + len(cheats)
 report.table("fooled", places, "Ranks among {n} cubes; 1 is the best.", n=len(honest) + len(extras))
 report.claim(
     "The misfit ranks the truth in the top three, and the self-check puts no trick in the top "
     "half.",
     source="this project",
     ours=f"The truth ranks {places.misfit.iloc[0]:.0f}. The best trick ranks "
-    f"{places['self-check'].min():.0f} of {len(honest) + len(cheats)}; under QNR it ranks "
+    f"{best_trick:.0f} of {entrants}; under QNR it ranks "
     f"{places.QNR.iloc[1:].min():.0f}, and under D_ρ^PAN {places.D_rho_PAN.iloc[1:].min():.0f}.",
-    holds=places.misfit.iloc[0] <= 3
-    and places["self-check"].min() > (len(honest) + len(cheats)) / 2,
+    holds=None
+    if np.isnan(best_trick)
+    else places.misfit.iloc[0] <= 3 and best_trick > entrants / 2,
     evidence="experiment",
     data=scene.name,
 )

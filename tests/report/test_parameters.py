@@ -92,6 +92,12 @@ def test_bad_parameter_files(tmp_path, text, cause):
         resolved(tmp_path / "p.yaml")
 
 
+def test_a_folder_wins_over_a_data_set_of_its_name(tmp_path):
+    scenes = chapters.select(["metrics"])[0].parameters["scenes"]
+    (tmp_path / "prisma").mkdir()
+    assert scenes.convert("prisma,paris", tmp_path) == [str(tmp_path / "prisma"), "paris"]
+
+
 @pytest.mark.parametrize("name", settings.PROFILES)
 def test_profiles_name_real_parameters(name):
     profile, book = settings.load_profile(name), chapters.select([])

@@ -148,7 +148,7 @@ def _open(
             f"--window takes four whole numbers with commas, not {window!r}."
         ) from None
     scene = open_scene(
-        hs,
+        Path(hs) if Path(hs).exists() else hs,  # a file wins over a data set of that name
         pan,
         reference=reference,
         wavelengths=wavelengths,

@@ -9,6 +9,7 @@ import inspect
 import os
 import random
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
@@ -33,6 +34,7 @@ def begin(seed: int = 0) -> None:
     import numpy as np
     from bokeh.resources import Resources
 
+    warnings.filterwarnings("ignore", "IProgress not found")  # no widget is used
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):

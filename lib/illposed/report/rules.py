@@ -65,11 +65,11 @@ def _path(value: str, folder: Path) -> str:
 
 def _name_or_path(names: Callable[[], list[str]]) -> Callable[[str, Path], str]:
     def check(value: str, folder: Path) -> str:
-        if value in names():
-            return value
-        if re.fullmatch(r"[\w-]+", value) and not existing(value, folder):
+        if existing(value, folder) or not re.fullmatch(r"[\w-]+", value):
+            return _path(value, folder)  # the reader's folder `prisma` wins over our name
+        if value not in names():
             raise unknown("data set or file", value, names())
-        return _path(value, folder)
+        return value
 
     return check
 
