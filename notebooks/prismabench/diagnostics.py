@@ -51,7 +51,7 @@ if len(bands) != 3 or max(bands) >= scene.shape[0]:
 
 def fused(scene, method):
     budget = trials.budget(method, network_steps, published)
-    return trials.fuse_cached(scene, method, device=device, seed=seed, **budget).values
+    return trials.fuse_cached(scene, method, device=device, seed=seed, **budget)
 
 
 basis = {
@@ -69,13 +69,15 @@ basis = {
 # %%
 smooth = fused(scene, "EXP")
 composites = {"input": diagnostics.false_colour(smooth, scene, bands)}
-changes, groups, contrast = {}, {"input": diagnostics.group_maps(smooth, scene)}, {}
+groups = {"input": diagnostics.group_maps(smooth, scene)}
+changes, contrast, effort = {}, {}, {}
 for method in methods:  # one cube at a time, since a large one takes gigabytes
     cube = fused(scene, method)
     composites[method] = diagnostics.false_colour(cube, scene, bands)
     changes[method] = diagnostics.mean_difference(cube, smooth)
     groups[method] = diagnostics.group_maps(cube, scene)
     contrast[method] = diagnostics.contrast_kept(cube, scene)
+    effort[method] = {key: cube.attrs.get(key) for key in ("steps", "converged", "seconds")}
 if scene.reference is not None:
     composites["the truth"] = diagnostics.false_colour(scene.reference, scene, bands)
     changes["the truth"] = diagnostics.mean_difference(scene.reference, smooth)
@@ -145,7 +147,9 @@ report.figure(plots.slider("method", {name: frames[name] for name in methods}), 
 
 kept = pd.Series(contrast, name="contrast kept")
 report.table(
-    "changes", pd.concat([moved, kept], axis=1).rename_axis("method"), "The maps, as numbers."
+    "changes",
+    pd.concat([moved, kept, pd.DataFrame(effort).T], axis=1).rename_axis("method"),
+    "The maps, as numbers.",
 )
 report.source(diagnostics.contrast_kept)
 report.claim(

@@ -63,3 +63,11 @@ def test_the_preset_the_wedge_and_the_tile(tmp_path):
     part = ps.open_scene(path, window=[2, 5, 3, 4], band_preset="paper")
     np.testing.assert_array_equal(part.hs, scene.hs[:, 2:5, 5:9])
     assert part.pan.rio.bounds() == (500_150, 4_999_850, 500_270, 4_999_940)
+
+
+def test_the_papers_scenes_are_found_by_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("ILLPOSED_DATA", str(tmp_path))
+    (tmp_path / "prisma").mkdir()
+    write_prisma(tmp_path / "prisma" / "PRS_L2D_STD_20240812100807_20240812100811_0001.he5")
+    scene = ps.load_scenes(["prisma-rome"], band_preset="paper").first()
+    assert (scene.name, scene.shape) == ("prisma-rome", (159, 24, 30))
