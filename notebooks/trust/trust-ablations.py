@@ -93,7 +93,7 @@ def removing(text, source, names):
         source=source,
         theirs=", ".join(printed),
         ours=", ".join(
-            f"{n} {change[n]:+.2f} dB (a tie within {result.margin(n, 'full'):.2f})" for n in names
+            f"{n} {change[n]:+.2f} dB (tie margin {result.margin(n, 'full'):.2f})" for n in names
         ),
         holds=False if False in outcomes else None if None in outcomes else True,
         **views.basis(result),

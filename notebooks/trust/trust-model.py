@@ -53,8 +53,8 @@ pretrained = views.available(pretrained)
 # The paper does not say how a token, which covers 16×16 pixels, reaches a finer scale.
 # **TRUST-literal** enlarges the token grid smoothly, which is the plain reading, and carries
 # nothing finer than a patch. **TRUST-linear** is our addition: a linear map turns each token into
-# a block of pixels. At small budgets that choice matters more than anything else, so the two
-# always have different names here.
+# a block of pixels. On scrambled photographs that choice can decide the result, so the two always
+# have different names here.
 
 # %%
 task = recovery.load_task("optics", data, size=size, pairs=pairs)
@@ -70,7 +70,7 @@ report.source(trust.Skip, trust.Trust)
 # %% [markdown]
 # ## Does attention find the object?
 #
-# The paper's Fig. 3 shows one attention map, computed on $y$, that looks like $x$. We give that a
+# The paper offers one attention map, computed on $y$, as resembling $x$ (Fig. 3). We give that a
 # number. Call a patch *occupied* if it holds a bright part of $x$. The **AUC** is the chance that
 # an occupied patch receives more attention than an empty one; 0.5 is guessing.
 #
@@ -149,7 +149,8 @@ report.figure(
 # ## The decoder's stages
 #
 # Each stage has twice the resolution of the last. We show the mean of its channels, and measure
-# how much of $x$ a linear read-out of those channels can explain.
+# how much of $x$ a linear read-out of those channels can explain. Early stages have more channels,
+# which favours them.
 
 # %%
 stages = inspection.decoder_stages(trained, y[:32])

@@ -125,9 +125,9 @@ report.claim(
 # %% [markdown]
 # ## Beside the paper's
 #
-# The paper's PSNR values near 70 dB would mean errors far too small to see, yet its pictures show
-# visible ones. For values between 0 and 1, PSNR is $-10 \log_{10} \mathrm{MSE}$, so the table can
-# be checked against itself.
+# The paper's PSNR values near 70 dB would mean errors far too small to see, yet its SSIM values
+# mean plain ones. For values between 0 and 1, PSNR is $-10 \log_{10} \mathrm{MSE}$, so the table
+# can be checked against itself.
 
 # %%
 views.compare_with_paper("optics", result, "§4.4", published=False)

@@ -5,9 +5,9 @@
 # a quarter of the results are kept. We train the paper's networks, and add a baseline that the
 # paper lacks.
 #
-# > **You will learn** how an unknown linear operator is learned in closed form, and why the
-# > scaling of the measurements decides who wins. **Paper:** §4.2, Table 1, Figs 13 and 14.
-# > **Running time:** about 3 minutes.
+# > **You will learn** how an unknown linear operator is learned in closed form, and how much hangs
+# > on the way that measurements are stored. **Paper:** §4.2, Table 1, Figs 13 and 14. **Running
+# > time:** about 3 minutes.
 
 # %% tags=["parameters"]
 data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
@@ -126,11 +126,11 @@ report.claim(
 )
 
 # %% [markdown]
-# ## The scaling decides
+# ## The scaling matters
 #
 # The paper does not say how $y$ was stored. If each measurement was stretched to fill a picture
-# file, its brightness and contrast are lost, and the problem is no longer linear. That would
-# explain low scores, and it changes the ranking.
+# file, its brightness and contrast are lost, and the problem is no longer linear. That could
+# explain low scores, and can change the ranking.
 
 
 # %%
@@ -153,6 +153,15 @@ report.table(
     pd.DataFrame(rows).loc[shown],
     "PSNR on {name}, by how y is stored.",
     name=hardest.name,
+)
+stretched = rows["per-image"]
+report.say(
+    "Stretching each image takes ridge regression from {before:.1f} to {after:.1f} dB. The best "
+    "method is then {best}, {gap:+.1f} dB from the floor.",
+    before=result.table.PSNR.Ridge,
+    after=stretched.Ridge,
+    best=stretched.drop("Floor").idxmax(),
+    gap=stretched.drop("Floor").max() - stretched.Floor,
 )
 
 # %% [markdown]

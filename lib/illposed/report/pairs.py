@@ -23,7 +23,7 @@ def paired_text(chapter: Chapter) -> str:
         tags = cell.metadata.get("tags", [])
         cell.id, cell.metadata = f"cell-{number}", {"tags": tags} if tags else {}
         if "answer" in tags:
-            cell.metadata["jupyter"] = {"source_hidden": True}
+            cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
     return nbformat.writes(nbformat.from_dict(notebook)) + "\n"
 
 

@@ -115,10 +115,10 @@ def show_hallucinations(result: Comparison) -> None:
 
 def basis(result: Comparison, published: bool = False) -> dict[str, str]:
     """What a claim about this comparison rests on."""
-    steps = result.table.get("steps", pd.Series()).max()
+    steps = result.table.get("steps", pd.Series()).dropna().agg(["min", "max"]).dropna().unique()
     return {
         "data": result.task.description,
-        "budget": "no training" if pd.isna(steps) else f"up to {steps:,.0f} steps",
+        "budget": f"{' to '.join(f'{count:,.0f}' for count in steps) or 'no'} training steps",
         "evidence": "experiment" if published and not result.task.stand_in else "stand-in",
     }
 
@@ -129,7 +129,7 @@ def gap_text(result: Comparison, first: str, second: str) -> str:
     low = [name for name in (first, second) if name != FLOOR and result.gap(name, FLOOR) <= 0]
     return (
         f"{first} is {result.gap(first, second):+.2f} dB from {second} "
-        f"(a tie within {result.margin(first, second):.2f})"
+        f"(tie margin {result.margin(first, second):.2f})"
         + "".join(f", {name} is below the floor" for name in low)
     )
 

@@ -23,6 +23,7 @@ from illposed.report.display import FILES_VARIABLE, PROFILE_VARIABLE
 from illposed.report.settings import Profile
 
 _MOST_JOBS = 4
+_PUBLISH_SECONDS = 180  # a long run can be read while it goes on
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -81,7 +82,7 @@ class _Pool:
         self.due, self.threads, self.scratch = due, threads, scratch
         self.running: dict[Path, Job] = {}  # by the file that each reports its progress in
         self.messages: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self.stopping = False
+        self.stopping, self.published_at = False, time.monotonic()
 
     def run(
         self, workers: int, log: Callable[[str], None], show_progress: Callable[[str], None]
@@ -114,6 +115,9 @@ class _Pool:
             self.running[status], started = job, time.monotonic()
             try:
                 self._execute(job, inputs, status)
+                if time.monotonic() - self.published_at > _PUBLISH_SECONDS:
+                    self.published_at = time.monotonic()
+                    pages.write_report(job.out)
             except Exception as error:  # a full disk, say: the other chapters go on
                 job.failure = f"{type(error).__name__}: {error}"
             del self.running[status]

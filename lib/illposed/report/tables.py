@@ -65,7 +65,8 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
         text = _text(value, 0 if whole else 2 if column in TIMINGS else digits)
         content = f"<b>{text}</b>" if _text(value, digits) == winners.get(column) else text
         if f"{column} sd" in place and (spread := row[place[f"{column} sd"]]) is not None:
-            content += f" <small>± {_text(spread, digits)}</small>"
+            shorter = digits - (_is_number(value) and abs(value) >= 10 > spread)  # as the value is
+            content += f" <small>± {_text(spread, shorter)}</small>"
         return f'<td class="{"number" if numbers[column] else "text"}">{content}</td>'
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in record["keys"])
