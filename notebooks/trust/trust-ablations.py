@@ -78,6 +78,15 @@ report.figure(
     plots.bars(change.rename("PSNR against the full network (dB)"), marked=clear),
     "Orange gaps are larger than the seed spread.",
 )
+report.say(
+    "The full network is {lead:.1f} dB above the floor. Without its transformer that changes by "
+    "{transformer:+.1f} dB, and with literal skips by {literal:+.1f} dB. With {repeats} seed(s), a "
+    "gap close to the tie margin may still be chance.",
+    lead=result.gap("full", FLOOR),
+    transformer=change["no transformer"],
+    literal=change["literal skips"],
+    repeats=repeats,
+)
 report.source(training.loss_of)
 
 
@@ -106,7 +115,7 @@ removing(
 )
 removing("Removing all skips makes the result worse.", "TRUST Table 3", ["no skips"])
 removing("Guiding the skips by attention helps.", "TRUST §3.2", ["no gate"])
-removing("The transformer is what makes TRUST work.", "TRUST §3.3, §5", ["no transformer"])
+removing("The transformer layers improve the result.", "TRUST §3.3, §5", ["no transformer"])
 removing("Our linear skip is better than the literal one.", "this project", ["literal skips"])
 
 # %% [markdown]

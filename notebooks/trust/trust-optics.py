@@ -147,8 +147,8 @@ report.claim(
     source="TRUST Table 5, App. B",
     theirs=f"{row.PSNR} dB beside an MSE of {row.MSE}",
     ours=f"That MSE means {row['PSNR from MSE']:.2f} dB. A peak of 255 applied to values between 0 "
-    f"and 1 would give {row['with a peak of 255']:.2f} dB. The order of the methods is not "
-    "affected.",
+    f"and 1 would give {row['with a peak of 255']:.2f} dB. Such a shift would leave the order "
+    "of the methods alone.",
     holds=row.PSNR - row["PSNR from MSE"] < 10,
     evidence="arithmetic",
 )

@@ -29,6 +29,8 @@ def lines(frame: pd.DataFrame, ylabel: str, title: str = "", **options: Any) -> 
     legend_rows = -(-frame.shape[1] // 3)
     settings = chart_options(title, 290 + 22 * legend_rows) | {"show_grid": True}
     settings["legend_limit"] = 2 * len(layers)
+    if options.get("logx") and len(frame) <= 12:  # Bokeh crowds a short logarithmic axis
+        settings["xticks"] = [(float(x), f"{x:g}") for x in frame.index]
     settings |= {
         "xlabel": str(frame.index.name or ""),
         "ylabel": ylabel,

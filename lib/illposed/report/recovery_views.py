@@ -128,7 +128,7 @@ def gap_text(result: Comparison, first: str, second: str) -> str:
         return f"{first} or {second} was not run"
     low = [name for name in (first, second) if name != FLOOR and result.gap(name, FLOOR) <= 0]
     return (
-        f"{first} is {result.gap(first, second):+.2f} dB from {second} "
+        f"{first} against {second}: {result.gap(first, second):+.2f} dB "
         f"(tie margin {result.margin(first, second):.2f})"
         + "".join(f", {name} is below the floor" for name in low)
     )

@@ -4,9 +4,11 @@ if (formulas.length && window.Bokeh) {
   const { tex2svg } = Bokeh.require("models/text/mathjax");
   for (const formula of formulas) {
     const tex = formula.textContent;
-    const svg = tex2svg(tex, { display: formula.classList.contains("block") }).querySelector("svg");
-    svg.setAttribute("aria-label", tex);
-    formula.replaceChildren(svg);
+    const display = formula.classList.contains("block");
+    // Equations that stand side by side are drawn apart, so that a phone can wrap them.
+    const parts = display && !tex.includes("\\begin") ? tex.split(/(?<=,)\s*\\qquad/) : [tex];
+    formula.setAttribute("aria-label", tex);
+    formula.replaceChildren(...parts.map((part) => tex2svg(part, { display }).querySelector("svg")));
   }
 }
 
