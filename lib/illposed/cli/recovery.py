@@ -10,7 +10,7 @@ import typer
 from illposed.cli.options import Device, Overwrite, Pairs, literal_values
 from illposed.errors import InputError, unknown
 
-_INSTRUMENTS = {
+_INSTRUMENTS: dict[str, dict[str, Any]] = {
     "photos": {"keep": 0.25, "scaling": "global", "colour": False},
     "mri": {"acceleration": 4.0, "centre_fraction": 0.08, "mask": "random"},
     "optics": {"photons": 1e4},

@@ -50,4 +50,5 @@ def read_emit(path: Path, file: h5py.File) -> Raster:
 
     transform = Affine.from_gdal(*map(float, file.attrs["geotransform"]))
     crs = as_text(file.attrs.get("spatial_ref", "EPSG:4326"))
-    return Raster(path, (shape[0], *lookup[0].shape), read, transform=transform, crs=crs, **fields)
+    height, width = lookup[0].shape
+    return Raster(path, (shape[0], height, width), read, transform=transform, crs=crs, **fields)

@@ -76,7 +76,7 @@ def read_exchange(path: Path, request: Request) -> Product:
             image.shape[0], centres, unit="nm" if centres.max() > 100 else None
         )
         rasters["image"] = replace(image, **fields).noting(*image.notes)
-    return Product(**rasters)
+    return Product(rasters["image"], rasters.get("pan"), rasters.get("reference"))
 
 
 def _larger(shapes: dict[str, tuple[int, ...]], found: dict[str, str], others: list[str]) -> bool:

@@ -34,7 +34,8 @@ def read_netcdf(path: Path, engine: str, request: Request) -> Product:
         return Product(replace(cube, notes=()))
     shapes = {name: _image(array).shape for name, array in images.items()}
     found = roles(path, shapes, request)
-    return Product(**{role: _raster(path, dataset, images[name]) for role, name in found.items()})
+    rasters = {role: _raster(path, dataset, images[name]) for role, name in found.items()}
+    return Product(rasters["image"], rasters.get("pan"), rasters.get("reference"))
 
 
 def _image(array: xr.DataArray) -> xr.DataArray:

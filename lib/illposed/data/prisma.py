@@ -71,7 +71,8 @@ def read_prisma(path: Path, file: h5py.File, band_preset: str = "all") -> Produc
     def read_pan(_: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
         return to_physical(stored_pan[rows, columns][None], 0, *pan_scaling)
 
-    pan = Raster(path, (1, *stored_pan.shape), read_pan, transform=pan_grid, crs=crs, attrs=attrs)
+    height, width = stored_pan.shape
+    pan = Raster(path, (1, height, width), read_pan, transform=pan_grid, crs=crs, attrs=attrs)
     grid = pan_grid and pan_grid @ Affine.scale(RATIO)
     notes = () if crs else (f"This level {level} product is on the sensor's grid, with no CRS.",)
     image = replace(cube, transform=grid, crs=crs, attrs=attrs)

@@ -57,7 +57,7 @@ def open_scene(
     centres, note = (None, "") if wavelengths is None else given_wavelengths(wavelengths)
     request = Request(None if centres is None else len(centres), None, sample, band_preset)
     pan = None if pan_path is None else _read_pan(Path(pan_path), request)
-    product = _read(hs_path, replace(request, grid=pan and pan.shape[1:]))
+    product = _read(hs_path, replace(request, grid=pan.shape[1:] if pan else None))
     name = name or scene_name(hs_path)
     hs, pan = _with_wavelengths(product.image, centres, note), pan or product.pan
     truth = product.reference
@@ -182,7 +182,7 @@ def _paired(
                 f"on the PAN's grid, {expected}."
             )
         reference = label(_marking(truth).lazy().variable, hs.wavelengths, crs, transform, units)
-    coarse = grid and tuple(grid @ Affine.scale(pan.shape[1] // hs.shape[1]))[:6]
+    coarse = tuple(grid @ Affine.scale(pan.shape[1] // hs.shape[1]))[:6] if grid else None
     cube = label(hs.lazy().variable, hs.wavelengths, crs, coarse, units, like=hs)
     image = label(_marking_pan(pan, hs).lazy().variable[0], None, crs, transform, None, like=pan)
     cube = cube.assign_coords(file_band=("band", kept)).assign_attrs(file_bands=[file_bands])
@@ -247,7 +247,7 @@ def _simulated(
         sensor=sensor,
         name=name,
         crs=cube.crs,
-        transform=cube.transform and tuple(cube.transform)[:6],
+        transform=tuple(cube.transform)[:6] if cube.transform else None,
         units=cube.attrs.get("units"),
         notes=cube.notes,
     )

@@ -163,7 +163,8 @@ def _find(location: str | os.PathLike) -> list[Source]:
 def _in_folder(folder: Path) -> list[Source]:
     entries = visible(folder)
     try:
-        is_one_scene = len(enmap.find_enmap(p.name for p in entries)) == 1 or band_files(folder)[0]
+        is_product = len(enmap.find_enmap(p.name for p in entries)) == 1
+        is_one_scene = is_product or bool(band_files(folder)[0])
     except InputError:  # the damaged file is reported when its own turn comes
         is_one_scene = False
     if is_one_scene:

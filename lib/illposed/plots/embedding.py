@@ -7,7 +7,8 @@ from typing import Any
 
 import holoviews as hv
 from bokeh.embed import components
-from bokeh.models import ColumnDataSource, CustomJS, CustomJSTickFormatter, Slider
+from bokeh.models import ColumnDataSource, CustomJS, CustomJSTickFormatter
+from bokeh.models.widgets import Slider
 
 from illposed.plots import style  # noqa: F401 (sets the backend)
 

@@ -118,7 +118,8 @@ def compare(
 ) -> Comparison:
     """Fit each entry, networks with `repeats` seeds, and score it on the test pairs."""
     floor_name, floor = trivial_floor(task)
-    estimates, models = {FLOOR: floor}, {}
+    estimates = {FLOOR: floor}
+    models: dict[str, Model] = {}
     table = {FLOOR: _summary([score_each(floor, task.test.x, task.test.data_range)])}
     for name, entry in track(list(rows.items()), task.name):
         trains = not callable(entry.method) and find_method(entry.method).is_network

@@ -28,7 +28,8 @@ def plan(
             "A sweep needs exactly one parameter with several values, as in -p seed 0,1,2. "
             "Put a list that should stay whole in brackets: -p methods [EXP,MF]."
         )
-    name, jobs = swept[0], {}
+    name = swept[0]
+    jobs: dict[str, Job] = {}
     for text in dict.fromkeys(split_values(given[name])):
         values = resolve([chapter], profile, file, given | {name: text})[chapter]
         folder = re.sub(r"[^\w.+-]+", "_", f"{name}-{text}")[-80:]

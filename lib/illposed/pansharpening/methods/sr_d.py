@@ -44,7 +44,7 @@ def sr_d(observation: Observation, atoms: int = 10) -> Tensor:
         for left, weights, patches in zip(
             lefts, coefficients, sharp.unflatten(0, chosen.shape), strict=True
         ):
-            window = (..., *(slice(a * ratio, (a + side) * ratio) for a in (top, left)))
+            window: tuple = (..., *(slice(a * ratio, (a + side) * ratio) for a in (top, left)))
             fused[window] += (weights.T @ patches).unflatten(1, (side * ratio, -1))
             overlaps[window] += 1
     for block in blocks(observation):

@@ -65,7 +65,7 @@ def load_encoder(network: Trust, folder: Path) -> None:
     logging.set_verbosity_error()  # the classifier and the deeper layers are left out on purpose
     logging.disable_progress_bar()
     try:
-        source, outcome = ViTModel.from_pretrained(
+        source, outcome = ViTModel.from_pretrained(  # type: ignore[misc]
             folder,
             num_hidden_layers=config.num_hidden_layers,
             add_pooling_layer=False,
@@ -76,9 +76,9 @@ def load_encoder(network: Trust, folder: Path) -> None:
         raise InputError(f"{folder / FILES[1]} cannot be read: fetch it again.") from error
     finally:
         logging.set_verbosity(verbosity)
-    if outcome["missing_keys"]:
+    if outcome["missing_keys"]:  # type: ignore[has-type]
         raise InputError(f"{folder / FILES[1]} lacks weights of the encoder: fetch it again.")
-    weights = source.state_dict()
+    weights = source.state_dict()  # type: ignore[has-type]
     name = "embeddings.patch_embeddings.projection.weight"
     if weights[name].shape[1] != config.num_channels:  # as if grey were repeated in each colour
         grey = weights[name].sum(1, keepdim=True) / config.num_channels

@@ -65,7 +65,7 @@ def wald_example(
         valid=valid,
         valid_hs=F.max_pool2d(valid[None].float(), ratio)[0] > 0,
     )
-    inner = (..., *(slice(k, k + length) for k, length in zip(offset, shape, strict=True)))
+    inner: tuple = (..., *(slice(k, k + length) for k, length in zip(offset, shape, strict=True)))
     return Example(make_smooth(reduced)[inner], make_guide(pan))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from illposed.errors import InputError
-from illposed.pansharpening.correlation import local_correlation
+from illposed.pansharpening.correlation import WindowBorder, local_correlation
 from illposed.pansharpening.methods.networks.architectures import PNN
 from illposed.pansharpening.methods.networks.run import Run
 from illposed.pansharpening.methods.networks.training import Average, Best
@@ -52,7 +52,7 @@ class Sharpening:
         smooth = scene.interpolate(low)
         margins = [(network.reach, network.reach)] * 2
         self.smooth, self.pan = reflect(smooth, *margins), reflect(scene.pan[None], *margins)
-        self.border = "zero" if run.published else "replicate"
+        self.border: WindowBorder = "zero" if run.published else "replicate"
         self.wanted = None
         if thresholded and run.trains:
             blurred = blur(scene.pan, scene.ratio, scene.sensor.mtf_gain)
