@@ -195,8 +195,7 @@ if "R-PNN" in methods:
     report.figure(
         plots.lines(ends, "loss", "R-PNN: each band starts from the last one's weights"),
         "The first band began untrained, at a loss of {first:.2f}. Each step sees one random "
-        "patch, "
-        "so the losses are noisy.",
+        "patch, so the losses are noisy.",
         first=history.loss.iloc[0],
     )
 if "rho-PNN" in methods:
@@ -246,8 +245,8 @@ report.claim(
     source="this project, on PRISMABench Table 5",
     theirs="D_s 0.0001, D_ρ 0.92, D_λ 0.33",
     ours=f"Over three seeds: D_s at most {untrained.D_s.max():.1g}, D_ρ "
-    f"{untrained.D_rho.min():.2f} "
-    f"to {untrained.D_rho.max():.2f}, D_λ {untrained.D_lambda.mean():.2f}. A resemblance is no "
+    f"{untrained.D_rho.min():.2f} to {untrained.D_rho.max():.2f}, D_λ "
+    f"{untrained.D_lambda.mean():.2f}. A resemblance is no "
     "proof.",
     holds=untrained.D_s.max() < 0.01 and abs(untrained.D_rho.mean() - 0.92) < 0.15,
     data=scene.name,

@@ -228,8 +228,8 @@ report.claim(
     source="this project",
     ours=f"It does in {(tracked >= 0.9).sum()} of {len(tracked)}. Median ρ: "
     f"self-check {typical['self-check']:.2f}, QNR {typical.QNR:.2f}, D_ρ^PAN "
-    f"{typical.D_rho_PAN:.2f}. "
-    f"Mean regret: {regret['self-check regret, %']:.1f}%, {regret['QNR regret, %']:.1f}% and "
+    f"{typical.D_rho_PAN:.2f}. Mean regret: {regret['self-check regret, %']:.1f}%, "
+    f"{regret['QNR regret, %']:.1f}% and "
     f"{regret['D_rho_PAN regret, %']:.1f}%.",
     holds=(tracked >= 0.9).all() if len(tracked) else None,
     evidence="experiment",

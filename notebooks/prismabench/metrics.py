@@ -190,8 +190,7 @@ report.claim(
     "The usual no-reference indices can be gamed.",
     source="PRISMABench §1, §3",
     ours=f"Pasting the PAN into one band takes D_s from {plain.D_s:.3f} to {pasted.D_s:.3f} and "
-    "QNR "
-    f"from {plain.QNR:.3f} to {pasted.QNR:.3f}; ERGAS goes from {plain.ERGAS:.2f} to "
+    f"QNR from {plain.QNR:.3f} to {pasted.QNR:.3f}; ERGAS goes from {plain.ERGAS:.2f} to "
     f"{pasted.ERGAS:.2f}.",
     holds=pasted.ERGAS > 0.9 * plain.ERGAS or None,  # one failed trick would disprove nothing
     evidence="experiment",
@@ -200,9 +199,8 @@ report.claim(
 report.claim(
     "D_ρ^PAN is harder to game than the usual indices.",
     source="PRISMABench §1, §6",
-    ours=f"One pasted band takes it from {plain.D_rho_PAN:.2f} to {pasted.D_rho_PAN:.2f}), but "
-    "copies "
-    f"of the PAN score {grey.D_rho_PAN:.3f} against the truth's {true.D_rho_PAN:.2f}.",
+    ours=f"One pasted band takes it from {plain.D_rho_PAN:.2f} to {pasted.D_rho_PAN:.2f}, and "
+    f"copies of the PAN score {grey.D_rho_PAN:.3f} against the truth's {true.D_rho_PAN:.2f}.",
     holds=True if grey.D_rho_PAN >= true.D_rho_PAN else None,
     evidence="experiment",
     data=scene.name,

@@ -247,8 +247,7 @@ report.claim(
     "Table 2 shows a disconnect between RR and FR.",
     source="PRISMABench §3, Table 2",
     ours=f"Its nine index pairs give ρ from {summary.value.min():.1f} to "
-    f"{summary.value.max():.1f}, "
-    f"and the smallest p is {summary.p_value.min():.2f}.",
+    f"{summary.value.max():.1f}, and the smallest p is {summary.p_value.min():.2f}.",
     holds=pairs["ERGAS", "D_lambda"].below(0.5),
     evidence="arithmetic",
 )

@@ -119,8 +119,7 @@ report.claim(
     "Attention computed on y highlights the support of x.",
     source="TRUST §3.3, Fig. 3",
     ours=f"AUC {after.AUC:.2f}, which is {after.gain:+.2f} ± {after['standard error']:.2f} over "
-    "the "
-    f"control. Before training it is {found.AUC.iloc[0]:.2f}; the brightness of y gives "
+    f"the control. Before training it is {found.AUC.iloc[0]:.2f}; the brightness of y gives "
     f"{found.AUC.iloc[2]:.2f}."
     if pretrained
     else "The pretrained weights were not used.",

@@ -59,8 +59,8 @@ def show_scores(name: str, result: Comparison) -> None:
         name,
         scores.reindex(columns=[*main, "ms per image"]),
         "**{task}**: mean ± deviation over {count} test images. The floor is {floor}. The seed "
-        "spread "
-        "is the range of PSNR over seeds; gaps inside it, or under {least} dB, are ties (=).",
+        "spread is the range of PSNR over seeds; gaps inside it, or under {least} dB, are ties "
+        "(=).",
         best=HIGHER_IS_BETTER,
         task=result.task.name,
         count=len(result.task.test.x),
