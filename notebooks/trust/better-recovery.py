@@ -6,14 +6,14 @@
 # leftover misfit warns of bad results.
 #
 # > **You will learn** what an unrolled method is, how to compare at equal compute, and what a
-# > residual can and cannot flag. **Running time:** about 2 minutes.
+# > residual can and cannot flag. **Running time:** about 4 minutes.
 
 # %% tags=["parameters"]
 task_names: list[str] = ["photos", "mri", "optics"]  # the tasks to run {photos, mri, optics}
 data: str = ""  # your own pairs, pictures or volumes, for the first task alone {@data}
 size: int = 64  # side of an image, in pixels {16..}
 pairs: int = 2000  # training pairs {8..}
-steps: int = 200  # training steps of a network {1..}
+steps: int = 150  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 learning_rate: float = 2e-3  # at its peak {1e-9..}
 encoder_rate: float = 1e-3  # the same, for TRUST's transformer {1e-9..}
@@ -22,7 +22,7 @@ depth: int = 2  # transformer layers {1..}
 width: int = 256  # of TRUST's tokens, unless it is pretrained {4..}
 repeats: int = 2  # seeds for each network {1..}
 fewer_pairs: list[int] = [50, 250]  # smaller training sets to try, with one seed {2..}
-fewer_steps: int = 100  # TRUST's steps for that comparison {1..}
+fewer_steps: int = 60  # TRUST's steps for that comparison {1..}
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 

@@ -12,7 +12,7 @@ task_name: str = "photos"  # the paper uses optics {photos, mri, optics}
 data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
 size: int = 64  # side of an image, in pixels {16..}
 pairs: int = 2000  # training pairs {8..}
-steps: int = 200  # training steps of a network {1..}
+steps: int = 150  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 learning_rate: float = 2e-3  # at its peak {1e-9..}
 encoder_rate: float = 1e-3  # the same, for TRUST's transformer {1e-9..}
@@ -21,7 +21,7 @@ depth: int = 2  # transformer layers {1..}
 width: int = 256  # of TRUST's tokens, unless it is pretrained {4..}
 # the ViT of the pretraining ablation, by name or folder; empty to leave that out {@model}
 pretrained: str = "google/vit-base-patch16-224"
-pretrained_steps: int = 80  # for that ablation, whose encoder is wider and slower {1..}
+pretrained_steps: int = 50  # for that ablation, whose encoder is wider and slower {1..}
 always_pretrained: bool = False  # use that ViT in the other ablations too, as the paper does
 repeats: int = 2  # seeds for each variant {1..}
 device: str = "auto"  # where torch computes {@device}

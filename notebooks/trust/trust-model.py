@@ -12,7 +12,7 @@
 data: str = ""  # a folder of pictures, or your own pairs; empty for the open neurons {@path}
 size: int = 96  # side of an image, in pixels {32..}
 pairs: int = 800  # training pairs {8..}
-steps: int = 100  # training steps {1..}
+steps: int = 80  # training steps {1..}
 batch_size: int = 8  # pairs in one step {1..}
 learning_rate: float = 1e-3  # at its peak {1e-9..}
 channels: int = 8  # of the decoder's finest scale {2..}

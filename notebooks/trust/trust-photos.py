@@ -20,7 +20,7 @@ methods: list[str] = [
 ]  # fmt: skip
 size: int = 64  # side of an image, in pixels {16..}
 pairs: int = 2000  # training pairs {8..}
-steps: int = 200  # training steps of a network {1..}
+steps: int = 150  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 learning_rate: float = 2e-3  # at its peak {1e-9..}
 encoder_rate: float = 1e-3  # the same, for TRUST's transformer {1e-9..}
