@@ -130,9 +130,8 @@ report.claim(
 # **Real attention is not a plain inner product.** It is $\operatorname{softmax}(x^\top W x')$ with
 # a learned $W$. An orthonormal $A$ has $\delta = 0$ and keeps $x^\top x'$ exactly, yet it turns
 # $W$ into $A^\top W A$, which is a different matrix. A network could learn to undo that, but then
-# it is the learning that helps, and weights pretrained on ordinary pictures give no head start.
-# Below, the tokens are the patches of a photograph, and $W$ compares their mean brightness and
-# slopes.
+# it is the learning that helps, and not the bound. Below, the tokens are the patches of a
+# photograph, and $W$ compares their mean brightness and slopes.
 
 # %%
 picture = recovery.load_task("photos", data, size=96, pairs=14).training.x[:1, :1]
