@@ -49,7 +49,7 @@ def test_a_page_works_offline(tmp_path, command):
         assert (
             product.stem in page.inner_text(".ip-caveat") and not page.locator("main img").count()
         )
-        assert page.locator(".math svg").count() == page.locator(".math").count() > 5
+        assert page.locator(".math:has(svg)").count() == page.locator(".math").count() > 5
         assert not page.locator("[data-mjx-error], .stream").count()
 
         with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
