@@ -42,6 +42,7 @@ def test_a_page_works_offline(tmp_path, command):
         page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
         page.goto((out / "index.html").as_uri())
         page.click(".card")
+        page.wait_for_url("**/metrics.html")
         figures = page.locator(".ip-figure").count()
         page.wait_for_function(
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
@@ -55,11 +56,12 @@ def test_a_page_works_offline(tmp_path, command):
         with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
         picture = with_slider.locator(".ip-picture").first
         before = picture.screenshot()
-        middle = Image.open(io.BytesIO(before)).crop((40, 60, 200, 180))
+        inside = (40, 60, 200, 180)  # below the title, which changes too
+        middle = Image.open(io.BytesIO(before)).crop(inside)
         assert len(middle.getcolors(maxcolors=10**5)) > 10
         with_slider.get_by_role("slider").press("End")
-        page.wait_for_timeout(500)
-        assert picture.screenshot() != before
+        redrawn = (Image.open(io.BytesIO(picture.screenshot())).crop(inside) for _ in range(50))
+        assert any(after.tobytes() != middle.tobytes() for after in redrawn)
         picture.hover()
         page.locator(".bk-tooltip-content", has_text="value").first.wait_for()
 
