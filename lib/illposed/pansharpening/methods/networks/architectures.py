@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from illposed.pansharpening.methods.networks.convolution import convolve
+
 
 class Refiner(nn.Module):
     """Maps a smooth cube and a guide (the PAN, perhaps with edge maps) to a sharp cube.
@@ -170,7 +172,7 @@ class PNN(Refiner):
         self.last = nn.Conv2d(32, bands, sizes[2])
 
     def forward(self, cube: Tensor, pan: Tensor) -> Tensor:
-        features = self.second(self.first(join(cube, pan)).relu_()).relu_()
+        features = convolve(convolve(join(cube, pan), self.first).relu_(), self.second).relu_()
         inner = slice(self.reach, -self.reach)
         return cube[..., inner, inner] + narrow_conv(features, self.last)
 
@@ -180,11 +182,12 @@ def narrow_conv(features: Tensor, layer: nn.Conv2d) -> Tensor:
 
     One matrix product gives each tap's contribution at each pixel; folding shifts and adds them.
     """
-    batch, channels, height, width = features.shape
+    channels, height, width = features.shape[1:]
     size = layer.kernel_size[0]
     taps = layer.weight.flip(2, 3).permute(0, 2, 3, 1).reshape(-1, channels)
-    pixels = features.permute(0, 2, 3, 1).reshape(batch, height * width, channels)
-    parts = (pixels @ taps.T).transpose(1, 2).to(layer.weight.dtype).contiguous()
+    # Unlike a batched product, a plain one gives the gradient in the features' own layout.
+    images = [features.squeeze(0)] if len(features) == 1 else features  # unbinding would copy it
+    parts = torch.stack([taps @ image.flatten(1) for image in images]).to(layer.weight.dtype)
     summed = F.fold(parts, (height - size + 1, width - size + 1), size, padding=size - 1)
     assert layer.bias is not None
     return summed + layer.bias[:, None, None]
