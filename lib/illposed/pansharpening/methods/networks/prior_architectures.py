@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from illposed.pansharpening.methods.networks.architectures import Conv, Refiner, conv_relu, join
+from illposed.pansharpening.methods.networks.windows import fill_by_tiles
 
 
 def normalised(inputs: int, outputs: int, size: int, slope: float, stride: int = 1) -> nn.Module:
@@ -104,7 +105,7 @@ class DARN(Refiner):
 class HyperKite(Refiner):
     """Bandara et al. 2022: an encoder that enlarges eightfold, to keep its view narrow."""
 
-    reach = 7
+    reach = 5
     tile = 96
 
     def __init__(self, bands: int) -> None:
@@ -116,10 +117,20 @@ class HyperKite(Refiner):
         self.last = Conv(bands, bands, 1)
 
     def forward(self, prior: Tensor, pan: Tensor) -> Tensor:
-        maps, skips = join(pan, prior), []
-        for index, layer in enumerate(self.encoder):
-            maps = layer(enlarge(maps) if index else maps)
-            skips.append(maps)
-        for layer, skip in zip(self.decoder, skips[-2::-1], strict=True):
+        first = self.encoder[0](join(pan, prior))
+        second = self.encoder[1](enlarge(first))
+        third = self.encoder[2](enlarge(second))
+        maps = self.decoder[0](join(self.finest(third), third))
+        for layer, skip in zip(self.decoder[1:], (second, first), strict=True):
             maps = layer(join(F.max_pool2d(maps, 2), skip))
         return prior + self.last(maps)
+
+    def finest(self, maps: Tensor) -> Tensor:
+        """To the eightfold grid and back. Inference goes in pieces, which spares gigabytes."""
+
+        def visit(rows: slice, columns: slice) -> Tensor:
+            return F.max_pool2d(self.encoder[3](enlarge(maps[..., rows, columns])), 2)
+
+        if self.training:
+            return visit(slice(None), slice(None))
+        return fill_by_tiles(torch.empty_like(maps), visit, tile=72, reach=1)
