@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -18,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers.files import write_pair
 from helpers.scenes import tiled_pines
 from illposed import pansharpening as ps
+from illposed.pansharpening.footprints import footprint
 from speed import seconds
 
 
@@ -31,17 +33,18 @@ def measured(*command):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         print(f"{command} failed", file=sys.stderr)
-        output = "nan"
+        output = "nan nan"
     return output, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
 
 
 def one_tile(method):
     scene, started = tiled_pines(2400, with_truth=False), time.perf_counter()
+    before = psutil.Process().memory_info().rss / 1e9
     options = {"steps": 4} if ps.METHODS[method].is_network else {}
     fused = ps.fuse(scene, method, device="cpu", **options)
     if method in ("BT-H", "MF"):
         ps.score(fused, scene, device="cpu")
-    print(time.perf_counter() - started)
+    print(time.perf_counter() - started, before)
 
 
 def tile(*methods):
@@ -49,8 +52,12 @@ def tile(*methods):
     print(f"One copy takes {1000 * copy:.0f} ms. BT-H and MF include all five FR indices.")
     for method in methods or ps.METHODS:
         output, _, peak = measured(__file__, "one_tile", method)
+        took, before = map(float, output.split())
+        estimate = footprint(method, (159, 2400, 2400), 6) / 1e9
+        foreseen = "" if ps.METHODS[method].streams else f"; estimated {estimate:4.1f}"
         print(
-            f"{method:15}{float(output):8.1f} s{float(output) / copy:8.0f} copies{peak:6.1f} GB",
+            f"{method:15}{took:8.1f} s{took / copy:8.0f} copies{peak:6.1f} GB, "
+            f"{peak - before:4.1f} above the scene{foreseen}",
             flush=True,
         )
 

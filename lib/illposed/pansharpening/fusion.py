@@ -12,6 +12,7 @@ import xarray as xr
 
 from illposed import devices
 from illposed.errors import InputError, unknown
+from illposed.pansharpening.footprints import require_room
 from illposed.pansharpening.memory import allocate, require_memory
 from illposed.pansharpening.methods import Method, find_method
 from illposed.pansharpening.nodata import as_float32
@@ -40,13 +41,18 @@ def fuse(
         return scene.wrap(_run_own(scene, method, name, seed, options)).assign_attrs(method=name)
     entry = find_method(method)
     function = _checked_function(entry, options)
-    _check_memory(scene, entry, target)
     if entry.streams:
+        require_memory(
+            4 * math.prod(scene.shape) + Strips(scene, target).peak_bytes,
+            "{} on {} bands of {}×{}".format(entry.name, *scene.shape),
+            f"{SMALLER_SCENE} Or stream it to a file with `illposed fuse`.",
+        )
         cube = allocate(scene.shape, _CPU)
         for top, strip, formula, rows in _formulas(scene, entry, function, target, options):
             fill_rows(cube[:, top : top + rows.stop - rows.start], formula, strip, rows)
         return scene.wrap(cube.numpy()).assign_attrs(method=entry.name)
 
+    require_room(entry.name, scene.shape, scene.ratio, target)
     observation = observe(scene, target, seed)
     if not observation.valid.any():
         raise no_valid_pixel(scene)
@@ -134,16 +140,3 @@ def _checked_function(entry: Method, options: dict[str, Any]) -> Callable:
             if option not in names:
                 raise unknown(f"{entry.name} option", option, names)
     return function
-
-
-def _check_memory(scene: Scene, entry: Method, device: torch.device) -> None:
-    cube = 4 * math.prod(scene.shape)
-    job = "{} on {} ({} bands of {}×{})".format(entry.name, scene.name, *scene.shape)
-    if entry.streams:
-        remedy = f"{SMALLER_SCENE} Or stream it to a file with `illposed fuse`."
-        require_memory(cube + Strips(scene, device).peak_bytes, job, remedy)
-        return
-    needed = entry.cubes * cube + 4 * entry.images * scene.pan.size + 8 * scene.hs.size
-    remedy = f"{SMALLER_SCENE} Or choose a `method` that streams, such as BT-H or MF."
-    require_memory(needed, job, remedy, device)
-    require_memory(cube, job, remedy)

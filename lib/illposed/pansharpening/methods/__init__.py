@@ -20,18 +20,12 @@ ZERO_SHOT = "zero-shot network"
 
 @dataclass(frozen=True)
 class Method:
-    """`target` is "module:function" in this package.
-
-    For the memory estimate, a method holds at its peak `cubes` times its output, plus `images`
-    single images on the PAN grid.
-    """
+    """`target` is "module:function" in this package."""
 
     name: str
     family: str
     citation: str
     target: str
-    cubes: float = 1.2
-    images: int = 30
 
     @property
     def module(self) -> str:
@@ -62,9 +56,9 @@ METHODS = {
         Method("MTF-GLP-FS", MULTIRESOLUTION, "Vivone et al. 2018", "multiresolution:glp_fs"),
         Method("MTF-GLP-HPM", MULTIRESOLUTION, "Aiazzi et al. 2006", "multiresolution:glp_hpm"),
         Method("MTF-GLP-HPM-R", MULTIRESOLUTION, "Vivone et al. 2018", "multiresolution:glp_hpm_r"),
-        Method("HySURE", MODEL_BASED, "Simões et al. 2015", "hysure:hysure", images=200),
+        Method("HySURE", MODEL_BASED, "Simões et al. 2015", "hysure:hysure"),
         Method("SR-D", MODEL_BASED, "Vicinanza et al. 2015", "sr_d:sr_d"),
-        Method("TV", MODEL_BASED, "Palsson et al. 2014", "tv:tv", cubes=2.1),
+        Method("TV", MODEL_BASED, "Palsson et al. 2014", "tv:tv"),
         Method("HyperPNN", SUPERVISED, "He et al. 2019", "networks.supervised:hyperpnn"),
         Method("HSpeNet", SUPERVISED, "He et al. 2020", "networks.supervised:hspenet"),
         Method("Hyper-DSNet", SUPERVISED, "Zhuo et al. 2022", "networks.supervised:hyper_dsnet"),

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from illposed.devices import has_bfloat16
 from illposed.errors import InputError
+from illposed.pansharpening.footprints import require_room
 from illposed.pansharpening.methods.networks.weights import Weights, read_weights, write_weights
 from illposed.pansharpening.observation import Fusion, Observation
 
@@ -33,9 +34,10 @@ class Run:
         steps: int,
         published: bool,
         loaded: Weights | None = None,
+        saves: bool = False,
     ) -> None:
         self.name, self.observation, self.steps = name, observation, steps
-        self.published, self.loaded = published, loaded
+        self.published, self.loaded, self.saves = published, loaded, saves
         self.trains = steps > 0 and loaded is None
         self.device = observation.device
         self.generator = torch.Generator().manual_seed(observation.seed)
@@ -100,8 +102,9 @@ class Run:
         """Load this network from the reader's weights if there are any, and keep it for saving."""
         if self.loaded is not None:
             self.loaded.restore(key, network)
-        for name, values in network.state_dict().items():
-            self.kept[f"{key}/{name}"] = values.detach().clone()
+        if self.saves:  # small copies for each band keep gigabytes of freed memory from returning
+            for name, values in network.state_dict().items():
+                self.kept[f"{key}/{name}"] = values.detach().clone()
 
     def restore_units(self, cube: Tensor) -> Tensor:
         return torch.addcmul(self.offset, cube, self.scale, out=cube)
@@ -132,7 +135,10 @@ def network_method(name: str) -> Callable[[Callable[..., Fusion]], Callable[...,
             loaded = read_weights(weights, name, observation) if weights else None
             if loaded is not None:
                 steps, published = loaded.budget, loaded.published
-            run = Run(name, observation, int(steps), bool(published) or steps == 0, loaded)
+            if published and steps:
+                require_room(name, observation.shape, observation.ratio, observation.device, True)
+            published = bool(published) or steps == 0
+            run = Run(name, observation, int(steps), published, loaded, saves=bool(save_weights))
             with torch.enable_grad():
                 fusion = function(run, **own)
             history = run.history()
