@@ -35,8 +35,7 @@ def calibrate(observation: Observation) -> Sensor:
         steps = np.diff(images, axis=-2)[..., down], np.diff(images, axis=-1)[..., across]
         return np.concatenate(steps, axis=-1)
 
-    seen = observation.pan_bands
-    bands = edges((hs if seen is None or not len(seen) else hs[seen]).double().numpy())
+    bands = edges(hs[sensor.stand_ins_for_pan(observation.wavelengths, len(hs))].double().numpy())
     _, sizes, basis = np.linalg.svd(bands, full_matrices=False)
     basis = basis[sizes > 1e-6 * sizes[0]][:_COMPONENTS]
 

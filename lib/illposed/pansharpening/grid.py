@@ -15,7 +15,8 @@ from illposed.pansharpening.scene import Scene
 from illposed.pansharpening.sources import SceneList, Source, none_usable
 from illposed.parallel import map_tasks
 
-_last_opened: dict[str, Scene] = {}  # a scene's tasks follow each other, and opening is slow
+# One scene, by protocol: its tasks follow each other, and opening and degrading it are slow.
+_last_opened: dict[str, dict[str, Scene]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +94,14 @@ def _run(
 ) -> dict[str, Any]:
     source, protocol, method = task
     key = fingerprint([source, source.files()])
-    if (scene := _last_opened.get(key)) is None:
+    if (versions := _last_opened.get(key)) is None:
         _last_opened.clear()
-        scene = _last_opened[key] = source.open()
-    seen = trials.with_truth(scene) if protocol == indices.RR else scene
+        versions = _last_opened[key] = {indices.FR: source.open()}
+    if protocol not in versions:
+        versions[protocol] = trials.with_truth(versions[indices.FR])
     options = trials.budget(method, steps, published)
-    result = trials.trial(seen, method, device=device, seed=seed, **options)
-    return result | {"simulated": scene.simulated_pan}
+    result = trials.trial(versions[protocol], method, device=device, seed=seed, **options)
+    return result | {"simulated": versions[indices.FR].simulated_pan}
 
 
 def _measure(source: Source) -> dict[str, float]:

@@ -46,10 +46,6 @@ class Observation:
         return self.sensor.phase_at(self.ratio)
 
     @property
-    def pan_bands(self) -> np.ndarray | None:
-        return self.sensor.pan_bands(self.wavelengths)
-
-    @property
     def device(self) -> torch.device:
         return self.hs.device
 

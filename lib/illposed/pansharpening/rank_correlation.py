@@ -41,11 +41,6 @@ class Correlation:
             return True
         return False if self.low > threshold else None
 
-    def above(self, threshold: float) -> bool | None:
-        """Whether the whole interval lies above the threshold; None if it straddles it."""
-        below = self.below(threshold)
-        return None if below is None else not below
-
 
 def spearman(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:
     """Spearman's ρ: the ordinary correlation of the ranks. Ties share their mean rank."""

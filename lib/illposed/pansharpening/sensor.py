@@ -45,6 +45,11 @@ class Sensor:
         shortest, longest = self.pan_range
         return np.flatnonzero((wavelengths >= shortest) & (wavelengths <= longest))
 
+    def stand_ins_for_pan(self, wavelengths: np.ndarray | None, bands: int) -> np.ndarray:
+        """The bands that the PAN sees, or all of them where none is known to."""
+        seen = self.pan_bands(wavelengths)
+        return np.arange(bands) if seen is None or not len(seen) else seen
+
 
 def sampling_phase(ratio: int, phase: Phase | None = None) -> Phase:
     row, column = (ratio // 2, ratio // 2) if phase is None else phase

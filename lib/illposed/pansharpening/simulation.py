@@ -78,10 +78,8 @@ def simulate_scene(
         notes.append(f"{(~usable).sum()} bands without any data were dropped.")
         truth, centres = truth[usable], None if centres is None else centres[usable]
     truth = mark_cube(truth, nodata)
-    seen = instrument.pan_bands(centres)
-    if seen is None or not len(seen):
-        seen, source = np.arange(len(truth)), "all bands"
-    else:
+    seen, source = instrument.stand_ins_for_pan(centres, len(truth)), "all bands"
+    if len(seen) < len(truth):
         source = "the {} bands within {:g}–{:g} nm".format(len(seen), *instrument.pan_range)
     notes.append(f"The PAN is simulated as the mean of {source}; the cube is degraded by {ratio}.")
     return Scene.from_arrays(

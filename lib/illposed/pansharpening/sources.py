@@ -52,8 +52,8 @@ class Source:
     hs: str
     options: dict[str, Any] = field(default_factory=dict)
 
-    def open(self, **options: Any) -> Scene:
-        return open_scene(self.hs, name=self.name, **(self.options | options))
+    def open(self) -> Scene:
+        return open_scene(self.hs, name=self.name, **self.options)
 
     def files(self) -> list[Path]:
         """What the scene is read from, with the headers and metadata that lie beside it."""

@@ -120,8 +120,8 @@ def _sensor_model(
     observation: Observation, hs: Tensor, pan: Tensor, first: tuple[int, ...]
 ) -> tuple[Tensor, Tensor]:
     """The PAN's weight for each band, and the blur between the two grids."""
-    ratio, seen = observation.ratio, observation.pan_bands
-    bands = torch.arange(len(hs)) if seen is None or not len(seen) else torch.from_numpy(seen)
+    ratio = observation.ratio
+    bands = torch.from_numpy(observation.sensor.stand_ins_for_pan(observation.wavelengths, len(hs)))
     # After a strong blur of both images, the unknown one no longer matters.
     smooth_pan = _box_mean(pan[None], 9)[0, first[0] :: ratio, first[1] :: ratio]
     smooth = _box_mean(hs[bands], 2 * round(4 / ratio) + 1)
