@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 from helpers.files import write_pairs
 from illposed import recovery
@@ -28,22 +29,38 @@ def test_a_model_trained_on_own_pairs_recovers_new_measurements(tmp_path, comman
     )
 
 
-def test_two_processes_train_as_one_does(tmp_path, command):
-    write_pairs(tmp_path / "pairs.npz", seed=1)
-    arguments = ["train", tmp_path / "pairs.npz", "--method", "TRUST-linear", "-p", "steps", "8"]
-    arguments += ["-p", "width", "16", "-p", "mixed_precision", "false", "--device", "cpu", "--out"]
-    assert command(*arguments, tmp_path / "one.safetensors")[0] == 0
+# Without MPI, Accelerate starts several processes only for --multi_gpu, even to work on the CPU.
+LAUNCHERS = {
+    "torchrun": "torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={}",
+    "accelerate": "accelerate.commands.launch --multi_gpu --num_processes=2 "
+    "--main_process_ip=127.0.0.1 --main_process_port={}",
+}
+
+
+def in_two_processes(launcher, folder, *arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launch += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "illposed"]
-    environment = os.environ | {"ILLPOSED_CACHE": str(tmp_path / "cache")}
-    subprocess.run(
-        [*launch, *arguments, tmp_path / "two.safetensors"],
-        env=environment,
-        check=True,
+        launch = LAUNCHERS[launcher].format(probe.getsockname()[1]).split()
+    return subprocess.run(
+        [sys.executable, "-m", *launch, "-m", "illposed", *arguments, "--device", "cpu"],
+        env=os.environ | {"ILLPOSED_CACHE": str(folder / "cache")},
+        capture_output=True,
+        text=True,
         timeout=300,
     )
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_processes_train_as_one_does(tmp_path, command, launcher):
+    write_pairs(tmp_path / "pairs.npz", seed=1)
+    arguments = ["train", tmp_path / "pairs.npz", "--method", "TRUST-linear", "-p", "steps", "8"]
+    arguments += ["-p", "width", "16", "-p", "mixed_precision", "false", "--out"]
+    assert command(*arguments, tmp_path / "one.safetensors", "--device", "cpu")[0] == 0
+    done = in_two_processes(launcher, tmp_path, *arguments, tmp_path / "two.safetensors")
+    assert done.returncode == 0, done.stderr
     one, two = (recovery.load_model(tmp_path / f"{n}.safetensors") for n in ("one", "two"))
     torch.testing.assert_close(two.module.state_dict(), one.module.state_dict(), atol=1e-4, rtol=0)
+
+    # The refusal also shows that the processes share the batch, and do not each train alone.
+    odd = [*arguments, tmp_path / "odd.safetensors", "-p", "batch_size", "3"]
+    assert "2 processes cannot share" in in_two_processes(launcher, tmp_path, *odd).stderr
