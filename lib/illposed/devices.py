@@ -23,6 +23,11 @@ def resolve(device: str | torch.device = "auto") -> torch.device:
     return torch.device(name)
 
 
+def with_float64(device: torch.device) -> torch.device:
+    """Where to do the few sums that need float64: on that device, or for MPS on the CPU."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is native there. Emulated, it is slower than float32."""
     if device.type == "cuda":

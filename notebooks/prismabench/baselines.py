@@ -83,7 +83,7 @@ report.source(substitution.gsa, substitution.bt_h, multiresolution.glp_fs, multi
 
 # %%
 def my_method(scene):
-    smooth = ps.fuse(scene, "EXP").values
+    smooth = ps.fuse(scene, "EXP", device=device).values
     intensity = smooth.mean(axis=0)
     pan = scene.pan.values
     matched = (pan - np.nanmean(pan)) / np.nanstd(pan) * np.nanstd(intensity) + np.nanmean(

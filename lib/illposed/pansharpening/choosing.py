@@ -37,12 +37,15 @@ def misfit(fused: Any, scene: Scene) -> float:
     return 100 / scene.ratio * float(relative.mean().sqrt())
 
 
-def self_check(scene: Scene, method: str | Callable, **options: Any) -> dict[str, float]:
+def self_check(
+    scene: Scene, method: str | Callable, *, device: str = "auto", **options: Any
+) -> dict[str, float]:
     """The two parts, and their combination: lower is better. The reference is never read."""
     actual = calibrated(scene)
-    coarse = misfit(fuse_cached(scene, method, **options), actual)
+    coarse = misfit(fuse_cached(scene, method, device=device, **options), actual)
     small = reduce_scene(actual)
-    fine = score(fuse_cached(small, method, **options), small, "ERGAS", crop=(0, 0)).ERGAS
+    rehearsed = fuse_cached(small, method, device=device, **options)
+    fine = score(rehearsed, small, "ERGAS", crop=(0, 0), device=device).ERGAS
     return {
         "misfit": coarse,
         "rehearsal": fine,

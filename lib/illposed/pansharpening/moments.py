@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from illposed.devices import with_float64
 from illposed.pansharpening.observation import Observation
 from illposed.pansharpening.operators import spans
 
@@ -51,12 +52,12 @@ class Gatherer:
 
     def add(self, images: Sequence[Tensor], valid: Tensor) -> None:
         """Count the valid pixels of (n, y, x) cubes and (y, x) images, each band a variable."""
-        stacks = [image if image.ndim == 3 else image[None] for image in images]
+        valid = valid.to(with_float64(valid.device))
+        stacks = [(image if image.ndim == 3 else image[None]).to(valid.device) for image in images]
         sizes = [len(stack) for stack in stacks]
         height, width = valid.shape
-        dtype = torch.float32 if valid.device.type == "mps" else torch.float64
         chunks = spans(height, _CHUNK_SAMPLES // ((sum(sizes) + 1) * width))
-        buffer = valid.new_empty((sum(sizes) + 1) * chunks[0].stop * width, dtype=dtype)
+        buffer = valid.new_empty((sum(sizes) + 1) * chunks[0].stop * width, dtype=torch.float64)
         counts = valid.sum(dim=1).tolist()
         for rows in chunks:
             count, area = sum(counts[rows]), (rows.stop - rows.start) * width
@@ -83,12 +84,12 @@ class Gatherer:
     def moments(self) -> Moments:
         if self._sums is None or self._origin is None:
             raise ValueError("no valid pixel was added")
-        lower = self._sums.cpu().double().tril()
+        lower = self._sums.cpu().tril()
         sums = lower + lower.tril(-1).T
         count = sums[-1, -1]
         offset = sums[-1, :-1] / count
         covariance = sums[:-1, :-1] / count - torch.outer(offset, offset)
-        return Moments(int(count), self._origin.cpu().double() + offset, covariance)
+        return Moments(int(count), self._origin.cpu() + offset, covariance)
 
 
 def gather(

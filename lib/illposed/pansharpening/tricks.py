@@ -8,7 +8,7 @@ from illposed.pansharpening.scene import Scene
 
 def paste_pan(scene: Scene) -> np.ndarray:
     """Interpolate, then overwrite one band with the PAN: D_s finds the PAN, and falls to 0."""
-    cube, copies = fuse(scene, "EXP").values, _brightness(scene)
+    cube, copies = fuse(scene, "EXP", device="cpu").values, _brightness(scene)
     changes = [
         np.nanstd(b - k * scene.pan.values) / (np.nanstd(b) or 1e-30)
         for b, k in zip(cube, copies, strict=True)
@@ -27,7 +27,7 @@ def checkerboard(scene: Scene) -> np.ndarray:
     """A decent fusion plus a pattern too fine for the HS sensor: D_λ cannot see it."""
     signs = (-1.0) ** np.add.outer(*map(np.arange, scene.pan.shape)).astype(np.float32)
     deviation = np.nanstd(scene.hs.values, axis=(1, 2), keepdims=True)
-    return fuse(scene, "MTF-GLP-FS").values + deviation * signs
+    return fuse(scene, "MTF-GLP-FS", device="cpu").values + deviation * signs
 
 
 TRICKS = {

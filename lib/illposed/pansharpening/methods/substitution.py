@@ -8,6 +8,7 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
+from illposed.devices import with_float64
 from illposed.pansharpening import physics
 from illposed.pansharpening.methods import filters
 from illposed.pansharpening.methods.multiresolution import add_detail
@@ -105,8 +106,8 @@ def pracs(strips: Strips) -> Rule:
     moments, pan = gather(strips, variables, lambda s: [s.pan])
     covariance, deviation = moments.covariance[bands, bands], moments.deviation[bands]
     # The method compares bands with the PAN directly, so the PAN is put in the cube's units.
-    seen = strips.scene.pan_bands
-    brightness = moments.mean[bands if seen is None or not len(seen) else seen].mean()
+    seen = strips.scene.sensor.stand_ins_for_pan(strips.scene.wavelengths, len(deviation))
+    brightness = moments.mean[seen].mean()
     units = float(quotient(brightness, pan.mean).abs())
     pan_mean = units * float(pan.mean)
     matching = quotient(units * pan.deviation, deviation)  # gives a band the PAN's contrast
@@ -145,10 +146,10 @@ def pracs(strips: Strips) -> Rule:
 
 def mix(weights: Tensor, cube: Tensor) -> Tensor:
     """Weighted sums of bands. Large weights of both signs cancel, which needs float64."""
-    dtype = torch.float32 if cube.device.type == "mps" else torch.float64
-    matrix = weights.to(dtype).to(cube.device)
-    parts = [torch.tensordot(matrix, rows.to(dtype), 1).float() for rows in cube.split(16, dim=1)]
-    return torch.cat(parts, dim=-2)
+    matrix = weights.to(with_float64(cube.device), torch.float64)
+    pieces = cube.to(matrix.device).split(16, dim=1)
+    sums = [torch.tensordot(matrix, rows.double(), 1).float() for rows in pieces]
+    return torch.cat(sums, dim=-2).to(cube.device)
 
 
 def _lowest_values(strips: Strips) -> Tensor:
