@@ -20,7 +20,7 @@ sensor: str = ""  # for files that do not name theirs {@sensor}
 ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
 noise: float = 0.002  # added to the blurred picture, whose values run from 0 to 1 {0..1}
-device: str = "auto"  # where torch computes {@device}
+device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
 seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]

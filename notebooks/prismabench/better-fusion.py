@@ -310,9 +310,7 @@ report.say("It finds {offset:.3f} pixels down and across.", offset=offset.tolist
 # **2.** Turn the calibration off for that shifted pair. What does obeying the wrong model cost?
 
 # %% tags=["answer"]
-cost = [
-    ps.score(ps.fuse(moved, "Consistent", device=device, calibrated=on), moved, "ERGAS").ERGAS
-    for on in (True, False)
-]
+both = [ps.fuse(moved, "Consistent", device=device, calibrated=on) for on in (True, False)]
+cost = [ps.score(fused, moved, "ERGAS", device=device).ERGAS for fused in both]
 assert min(cost) > 0
 report.say("ERGAS is {on:.3f} with calibration and {off:.3f} without.", on=cost[0], off=cost[1])

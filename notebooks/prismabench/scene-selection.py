@@ -21,7 +21,7 @@ urban: list[str] = ["paris"]  # the names of the scenes that count as urban
 urban_boost: float = 1.5  # what an urban scene's score is multiplied by {0..}
 top: int = 10  # how many scenes to choose {1..}
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
-device: str = "auto"  # where torch computes {@device}
+device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
 seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]

@@ -13,7 +13,7 @@ unknowns: int = 20  # the length of x in the exact computation {4..}
 sparsity: int = 2  # k: the entries of x that are not 0 {1..}
 trials: int = 100  # random matrices for each point of Fig. 12 {2..}
 data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
-device: str = "auto"  # where torch computes {@device}
+device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
 seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
