@@ -102,7 +102,7 @@ class Run:
         """Load this network from the reader's weights if there are any, and keep it for saving."""
         if self.loaded is not None:
             self.loaded.restore(key, network)
-        if self.saves:  # small copies for each band keep gigabytes of freed memory from returning
+        if self.saves:  # only then: small copies for each band pin gigabytes of freed heap
             for name, values in network.state_dict().items():
                 self.kept[f"{key}/{name}"] = values.detach().clone()
 
