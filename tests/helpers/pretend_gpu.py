@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 DEVICE = torch.device("mps")
-READS = {"cpu", "item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__"}
+READS = {"item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
 
 
