@@ -31,6 +31,8 @@ def lines(frame: pd.DataFrame, ylabel: str, title: str = "", **options: Any) -> 
     settings["legend_limit"] = 2 * len(layers)
     if options.get("logx") and len(frame) <= 12:  # Bokeh crowds a short logarithmic axis
         settings["xticks"] = [(float(x), f"{x:g}") for x in frame.index]
+        # A tick at the very end of the axis can be lost to rounding.
+        settings["xlim"] = (frame.index.min() / 1.1, frame.index.max() * 1.1)
     settings |= {
         "xlabel": str(frame.index.name or ""),
         "ylabel": ylabel,
