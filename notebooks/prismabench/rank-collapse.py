@@ -164,7 +164,7 @@ report.figure(
         plots.slopes(places, marked=jumps.index),
         plots.scatter(families, *places.columns, by="family"),
     ],
-    "Left: the four largest moves are orange. Right: our version of the paper's Fig. 3.",
+    "The four largest moves are orange. The second chart is our version of the paper's Fig. 3.",
 )
 views.score_table(
     "scores", scores, "The scores behind the ranks: the mean over {names}.", names=real

@@ -6,7 +6,7 @@
 # leftover misfit warns of bad results.
 #
 # > **You will learn** what an unrolled method is, how to compare at equal compute, and what a
-# > residual can and cannot flag. **Running time:** about 4 minutes.
+# > residual can and cannot flag. **Running time:** 4 to 6 minutes.
 
 # %% tags=["parameters"]
 task_names: list[str] = ["photos", "mri", "optics"]  # the tasks to run {photos, mri, optics}

@@ -5,7 +5,7 @@
 # pretraining. We repeat those, and also remove the attention gate and the transformer itself.
 #
 # > **You will learn** why a gap needs a seed spread beside it, and which part does the work at a
-# > small budget. **Paper:** §4.5, Tables 2–4. **Running time:** about 3 minutes.
+# > small budget. **Paper:** §4.5, Tables 2–4. **Running time:** 3 to 5 minutes.
 
 # %% tags=["parameters"]
 task_name: str = "photos"  # the paper uses optics {photos, mri, optics}
@@ -101,9 +101,7 @@ def removing(text, source, names):
         text,
         source=source,
         theirs=", ".join(printed),
-        ours=", ".join(
-            f"{n} {change[n]:+.2f} dB (tie margin {result.margin(n, 'full'):.2f})" for n in names
-        ),
+        ours="; ".join(views.gap_text(result, name, "full") for name in names),
         holds=False if False in outcomes else None if None in outcomes else True,
         **views.basis(result),
     )

@@ -7,7 +7,7 @@
 #
 # > **You will learn** how an unknown linear operator is learned in closed form, and how much hangs
 # > on the way that measurements are stored. **Paper:** §4.2, Table 1, Figs 13 and 14. **Running
-# > time:** about 3 minutes.
+# > time:** 3 to 5 minutes.
 
 # %% tags=["parameters"]
 data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
