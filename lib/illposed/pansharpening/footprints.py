@@ -1,6 +1,7 @@
 """How much memory the methods that do not stream need, so that a job can be refused at its start.
 
-The figures are measured, with 159 bands in float32. `tests/benchmarks/scale.py` checks them.
+The figures are measured, with 159 bands in float32, and the sides follow the methods' own tiles and
+training windows. `tests/benchmarks/scale.py` compares them with a run, the published ones aside.
 """
 
 import math
