@@ -44,12 +44,13 @@ from illposed import plots, report
 from illposed.errors import InputError
 from illposed.evidence import FEWEST_UNITS, counted, effect
 from illposed.pansharpening.instrument import resampling
-from illposed.pansharpening.methods.kriging import calm, field, registration, spatial
+from illposed.pansharpening.methods.kriging import calm, field, registration
 from illposed.pansharpening.studies import choosing, one_run, own_fusion, recommendation, regret
 from illposed.pansharpening.studies.stress import Stress, each_and_all, stressed
 from illposed.progress import track
 from illposed.report import fusion_views as views
 from illposed.report.viewer import compare_cubes
+from illposed.solving import conjugate_gradients
 
 report.begin(seed)
 reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset": band_preset}
@@ -120,7 +121,7 @@ report.figure(
 
 # %%
 system, right = torch.tensor(D @ K @ D.T + 0.03 * np.eye(len(D))), torch.tensor(flawed)[None]
-dual = spatial.conjugate_gradients(lambda v: v @ system, right, lambda v: v, steps=60)
+dual = conjugate_gradients(lambda v: v @ system, right, lambda v: v, steps=60)
 assert np.allclose(K @ D.T @ dual[0].numpy(), krige(flawed, 0.03))
 
 # %% [markdown]

@@ -149,7 +149,7 @@ instruments = {
 ridges, rows, pictures = {}, {}, []
 for name, (task, how, estimate) in instruments.items():
     ridges[name] = recovery.fit(task, "Ridge", device=device), task
-    found = find_instrument(task).instrument
+    found = find_instrument(task)
     ours = psnr(ridges[name][0](task.test.y), task)
     rows[name] = found.name, ours, psnr(estimate, task), how
     title, picture = found.picture()
@@ -185,7 +185,7 @@ report.claim(
 # plain blur as the denoiser.
 
 # %%
-instrument = find_instrument(photos).instrument
+instrument = find_instrument(photos)
 R, A, y = instrument.inverse, instrument.operator, photos.test.y[:1]
 
 z = torch.nn.functional.avg_pool2d(R(y), 3, 1, 1, count_include_pad=False)
@@ -416,5 +416,5 @@ assert passed
 
 # %% tags=["answer"]
 with report.answer():
-    share = find_instrument(first).instrument.unexplained(*first.scaled.test.pairs)
+    share = find_instrument(first).unexplained(*first.scaled.test.pairs)
     report.say("It leaves {share:.2%} of y's variance unexplained.", share=share)

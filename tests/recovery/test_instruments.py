@@ -11,8 +11,8 @@ from illposed.errors import InputError
 from illposed.recovery import Operator, operators
 from illposed.recovery.fitting import untrained
 from illposed.recovery.instruments.search import find_instrument
-from illposed.recovery.instruments.solver import conjugate_gradients
 from illposed.recovery.tasks import simulated
+from illposed.solving import conjugate_gradients
 
 X = pictures(120, 24, 32)
 RANDOM = np.random.default_rng(0)
@@ -121,7 +121,7 @@ def test_kspace_with_a_phase_is_as_good_as_its_zero_filled_image(convention):
 def test_the_correction_puts_measured_frequencies_back_and_leaves_the_others():
     y, columns = kspace(X)
     task = task_of(y, X)
-    found = find_instrument(task).instrument
+    found = find_instrument(task)
     evidence, z = found.evidence(task.test.y[:1]), torch.rand(1, 2, 24, 32)
     phase = evidence[0, 2] + 1j * evidence[0, 3]
     before, after, start = (

@@ -69,8 +69,8 @@ def train(
         temporaries[-1].write_bytes(training_picture.drawn(appraisal))
         if model.has_weights:
             temporaries[0].write_bytes(encoded(model))
-    unexplained = min(1, found.instrument.unexplained(*task.scaled.validation.pairs))
-    print(*task.notes, f"Structure: {found.instrument.name}.", sep="\n", end=" ")
+    unexplained = min(1, found.unexplained(*task.scaled.validation.pairs))
+    print(*task.notes, f"Structure: {found.name}.", sep="\n", end=" ")
     print(f"It explains {1 - unexplained:.1%} of the validation measurements' variance.")
     print(*appraisal.lines(), sep="\n")
     if not model.has_weights:

@@ -27,7 +27,7 @@ def is_ours(path: Path) -> bool:
 def drawn(appraisal: Appraisal) -> bytes:
     """The first held-out results, the operator, and the learning curve."""
     task, model = appraisal.task.scaled, appraisal.model
-    instrument, first = find_instrument(appraisal.task).instrument, slice(_EXAMPLES)
+    instrument, first = find_instrument(appraisal.task), slice(_EXAMPLES)
     y = task.test.y[first]
     y = y if y.shape[1] in (1, 3) else y.norm(dim=1, keepdim=True).sqrt()
     rows = {"measurement": y, "target": task.test.x[first]}

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from illposed.evidence import Effect, effect
 from illposed.recovery.checks import COVERAGE
-from illposed.recovery.comparison import FLOOR, trivial_floor
+from illposed.recovery.comparison import EXACT, FLOOR, trivial_floor
 from illposed.recovery.inspection import separation
 from illposed.recovery.instruments.base import Ridge
 from illposed.recovery.instruments.search import find_instrument
@@ -16,8 +16,6 @@ from illposed.recovery.scores import hallucinated, score_each
 from illposed.recovery.storage import Model
 from illposed.recovery.tasks.task import Task
 from illposed.recovery.training import predict
-
-_EXACT = 200.0  # dB
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +59,14 @@ class Appraisal:
 
 def appraise(model: Model, task: Task) -> Appraisal:
     floor, trivial = trivial_floor(task)
-    ridge = predict(Ridge(find_instrument(task).instrument), task.scaled.test.y)
     name = model.about["method"]
     name += " (yours)" * ("code" in model.about and name in (FLOOR, "Ridge"))
-    estimates = {FLOOR: trivial, "Ridge": ridge} | {name: model(task.test.y) / task.x_scale}
+    estimates = {FLOOR: trivial}
+    if name != "Ridge":
+        estimates["Ridge"] = predict(Ridge(find_instrument(task)), task.scaled.test.y)
+    estimates[name] = model(task.test.y) / task.x_scale
     scores = {
-        row: score_each(x, task.test.x, task.test.data_range).replace(np.inf, _EXACT)
+        row: score_each(x, task.test.x, task.test.data_range).replace(np.inf, EXACT)
         for row, x in estimates.items()
     }
     return Appraisal(model, task, floor, estimates, scores)

@@ -26,7 +26,7 @@ from illposed.recovery.tasks.task import Split, Task
 from illposed.recovery.training import Schedule
 
 FLOOR = "Floor"
-_EXACT = 200.0  # dB, for an estimate without any error
+EXACT = 200.0  # dB, for an estimate without any error
 # One seed shows nothing of how far the next would lie, so its interval is widened by this much.
 ONE_SEED = {"PSNR": 0.5, "SSIM": 0.02, "FPR": 0.001}
 
@@ -70,7 +70,7 @@ class Comparison:
         if not {first, second} <= self.scores.keys():
             return evidence.effect({}, unit="source")
         ours, theirs = (
-            np.stack([seed[score].replace(np.inf, _EXACT) for seed in self.scores[name]], axis=1)
+            np.stack([seed[score].replace(np.inf, EXACT) for seed in self.scores[name]], axis=1)
             for name in (first, second)
         )
         found = evidence.effect(pd.DataFrame(ours - theirs, self.task.test.sources), unit="source")
@@ -283,7 +283,7 @@ def _outcome(job: Job) -> dict[str, Any]:
 
 def _summary(seeds: list[pd.DataFrame]) -> dict[str, float]:
     """Mean and deviation over images of the seeds' mean, and the range of PSNR over seeds."""
-    scores = pd.concat(seeds).replace(np.inf, _EXACT).groupby(level=0).mean()
+    scores = pd.concat(seeds).replace(np.inf, EXACT).groupby(level=0).mean()
     psnr = [seed.PSNR.mean() for seed in seeds]
     spread = float(np.ptp(psnr)) if len(seeds) > 1 else np.nan
     return (

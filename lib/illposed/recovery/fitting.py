@@ -69,7 +69,7 @@ def checked(model: Model, task: Task) -> Model:
     def estimate(y: Tensor) -> Tensor:
         return predict(model.module, y * task.y_scale)
 
-    instrument = find_instrument(task).instrument.slim()
+    instrument = find_instrument(task).slim()
     pairs = scaled.training.pairs, scaled.validation.pairs
     return replace(model, checks=Checks.calibrated(instrument, estimate, *pairs))
 
@@ -214,4 +214,4 @@ def _started(task: Task, method: Method, design: Design) -> tuple[nn.Module, dic
 
 
 def _instrument(task: Task, method: Method) -> Instrument | None:
-    return find_instrument(task).instrument.keep(method.maps) if method.maps else None
+    return find_instrument(task).keep(method.maps) if method.maps else None

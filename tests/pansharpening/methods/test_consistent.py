@@ -13,6 +13,7 @@ from illposed.pansharpening.methods.kriging import spatial, tiles
 from illposed.pansharpening.observation import observe
 from illposed.pansharpening.streaming import strips
 from illposed.pansharpening.studies.artefacts import ripple
+from illposed.solving import conjugate_gradients
 from scipy import fft, ndimage, stats
 
 
@@ -35,7 +36,7 @@ def test_conjugate_gradients_solve_each_image_as_numpy_does():
     rng = np.random.default_rng(0)
     root, right = rng.normal(size=(12, 12)), rng.normal(size=(2, 3, 4))
     matrix = torch.from_numpy(root @ root.T + np.eye(12))
-    found = spatial.conjugate_gradients(
+    found = conjugate_gradients(
         lambda x: (x.flatten(1) @ matrix).view(x.shape), torch.from_numpy(right), lambda x: x, 30
     )
     expected = np.linalg.solve(matrix, right.reshape(2, -1).T).T

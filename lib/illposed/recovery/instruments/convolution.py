@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.fft import fft2, ifft, irfft, irfft2, rfft2
 
 from illposed.recovery.instruments.base import in_parts, shapes_of
-from illposed.recovery.instruments.solver import Solver, conjugate_gradients
+from illposed.recovery.instruments.solver import Solver
 from illposed.recovery.linear import Pairs
+from illposed.solving import conjugate_gradients
 
 _PIXELS_TO_FIT = 2**23  # of all the pairs that a cropped PSF is fitted on
 
@@ -105,7 +106,7 @@ def _fitted_psf(y: Tensor, x: Tensor, grid: list[int], steps: int) -> Tensor:
     if grid == list(y.shape[2:]):
         psf = divided(matched(parts))
     else:
-        psf = conjugate_gradients(system, matched(parts), divided, steps)
+        psf = conjugate_gradients(system, matched(parts), divided, steps, axes=3)
     misfit = parts[0] - _filtered(x[: len(parts[0])], rfft2(psf), grid, y.shape[1:])
     noise = misfit.square().sum(dim=(2, 3)).mean(dim=0) * len(y) / max(1, len(y) - 2)
     return _denoised(psf[0], noise[:, None, None] / (power + least))

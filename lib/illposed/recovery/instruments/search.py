@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -31,18 +31,11 @@ _PAIRS, _ROWS, _PRODUCTS = 400, 8192, 10**9  # the most that a rough fit of bloc
 Fit = Callable[..., Instrument | None]  # takes `rough`; a matrix also `root`, for √y
 
 
-class Found(NamedTuple):
-    """`tried` has the validation PSNR of every rough fit, by its name."""
-
-    instrument: Instrument
-    tried: dict[str, float]
-
-
-_of_task: WeakKeyDictionary[Task, Found] = WeakKeyDictionary()
+_of_task: WeakKeyDictionary[Task, Instrument] = WeakKeyDictionary()
 _maps_of_task: WeakKeyDictionary[Task, Blocks] = WeakKeyDictionary()
 
 
-def find_instrument(task: Task) -> Found:
+def find_instrument(task: Task) -> Instrument:
     """A copy of what was found for this task, which is kept as long as the task is."""
     task = task.scaled
     if task not in _of_task:
@@ -81,22 +74,25 @@ def rebuilt(form: dict[str, Any], tensors: dict[str, Tensor], given: Operator | 
     return instrument
 
 
-def _search(task: Task) -> Found:
+def _search(task: Task) -> Instrument:
     training, validation = task.training.pairs, task.validation.pairs
     if task.operator:
-        return Found(known_instrument(task.operator, training, validation), {})
+        return known_instrument(task.operator, training, validation)
     for name in set(task.structures) - set(STRUCTURES):
         raise unknown("structure", name, STRUCTURES)
     few = max(8, len(in_parts(validation[0])[0]) // 4)
     checked = validation[0][:few], validation[1][:few]
     errors: dict[Fit, float] = {}
-    names: dict[Fit, str] = {}
+    kinds: dict[Fit, type[Instrument]] = {}
+    whole: set[Fit] = set()  # one matrix for the whole image
 
     def error(fit: Fit) -> float:
         if found := fit(rough=True):
             tie = -1e-6 * math.prod(found.layout.grid)  # goes to the smaller blocks
             errors[fit] = log_error(found.invert(checked[0]), checked[1]) + tie
-            names[fit] = found.name
+            kinds[fit] = type(found)
+            if isinstance(found, Blocks) and math.prod(found.layout.grid) == 1:
+                whole.add(fit)
         return errors.get(fit, math.inf)
 
     def blocks(layout: Layout, **view: Any) -> Fit:
@@ -112,24 +108,20 @@ def _search(task: Task) -> Found:
         error(lambda rough: Fourier.fit(training))
     if not errors:
         error(blocks(linear.WHOLE))
-    matrices = [fit for fit in sorted(errors, key=errors.__getitem__) if "matrix" in names[fit]]
+    matrices = [fit for fit in sorted(errors, key=errors.__getitem__) if kinds[fit] is Blocks]
     for fit in matrices[:2] if _is_intensity(training[0]) else ():
         error(partial(fit, root=True))
 
     first, *others = sorted(errors, key=errors.__getitem__)
     # A rough fit is hardest on a dense matrix, which has few pairs, and on a convolution's solver.
-    dense = [
-        fit for fit in others if "dense" in names[fit] and errors[fit] < errors[first] + _CLOSE
-    ]
-    convolved = [fit for fit in (first, *others) if "convolution" in names[fit]]
+    dense = [fit for fit in others if fit in whole and errors[fit] < errors[first] + _CLOSE]
+    convolved = [fit for fit in (first, *others) if kinds[fit] is Convolution]
     close = [fit for fit in dense[:1] + convolved[:1] if fit is not first]
     finalists = [found for fit in (first, *close) if (found := fit(rough=False))]
     best = (
         min(finalists, key=lambda found: _validated(found, validation)) if close else finalists[0]
     )
-    return Found(
-        best.completed(training, validation), {names[fit]: -errors[fit] for fit in (first, *others)}
-    )
+    return best.completed(training, validation)
 
 
 def _validated(found: Instrument, validation: Pairs) -> float:

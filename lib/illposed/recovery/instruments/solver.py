@@ -1,6 +1,5 @@
 """The way back for an operator that is applied, not stored: conjugate gradients under a prior."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Self
 
@@ -11,34 +10,11 @@ from torch import Tensor
 
 from illposed.recovery.instruments.base import Instrument, in_parts
 from illposed.recovery.linear import Pairs
+from illposed.solving import conjugate_gradients
 
 _FIRST_STEPS, _MOST_STEPS = 10, 80
 _MOVES = 10  # of the search for the prior's weight and the steps
 _PROBES = 8
-
-
-def conjugate_gradients(
-    system: Callable[[Tensor], Tensor],
-    right: Tensor,
-    guess: Callable[[Tensor], Tensor],
-    steps: int,
-) -> Tensor:
-    """Solve system(u) = right for each of the (N, C, H, W). `guess` is a rough inverse."""
-
-    def dot(a: Tensor, b: Tensor) -> Tensor:
-        return (a * b).sum(dim=(1, 2, 3), keepdim=True)
-
-    solution, rest = torch.zeros_like(right), right
-    direction = guess(rest)
-    energy = dot(rest, direction)
-    for _ in range(steps):
-        moved = system(direction)
-        length = energy / dot(direction, moved).clamp_min(1e-30)
-        solution, rest = solution + length * direction, rest - length * moved
-        guessed, before = guess(rest), energy
-        energy = dot(rest, guessed)
-        direction = guessed + energy / before.clamp_min(1e-30) * direction
-    return solution
 
 
 class Solver(Instrument):
@@ -76,7 +52,7 @@ class Solver(Instrument):
         right = _to_cosines(self.adjoint(rest))
         first = _to_cosines(self.back(rest)) if self.form["warm"] else torch.zeros_like(right)
         more = conjugate_gradients(
-            system, right - system(first), diagonal.reciprocal().mul, self.form["steps"]
+            system, right - system(first), diagonal.reciprocal().mul, self.form["steps"], axes=3
         )
         return flat + _from_cosines(first + more)
 

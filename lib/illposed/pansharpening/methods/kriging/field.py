@@ -13,14 +13,13 @@ from illposed.pansharpening.instrument import resampling
 from illposed.pansharpening.methods.kriging.constants import C
 from illposed.pansharpening.methods.kriging.features import Features
 from illposed.pansharpening.methods.kriging.spatial import (
-    Operator,
-    conjugate_gradients,
     filtered,
     gaussian,
     matern,
     squared_frequencies,
 )
 from illposed.pansharpening.methods.kriging.trend import aliases, seen_spectrum, texture_spectrum
+from illposed.solving import Operator, conjugate_gradients
 
 _COARSE_STEPS = 20
 _FINE_STEPS = 6

@@ -1,7 +1,7 @@
-"""Spatial filters for kriging, and its solver. Borders are mirrored."""
+"""Spatial filters for kriging. Borders are mirrored."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,8 +11,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from illposed.pansharpening.instrument.separable import Banded, Separable
-
-Operator = Callable[[Tensor], Tensor]
 
 
 def squared_frequencies(like: Tensor, share: float = 1.0) -> Tensor:
@@ -67,30 +65,9 @@ def slopes(image: Tensor) -> Tensor:
     return torch.stack([wide[2:, 1:-1] - wide[:-2, 1:-1], wide[1:-1, 2:] - wide[1:-1, :-2]]) / 2
 
 
-def conjugate_gradients(
-    operator: Operator, right: Tensor, preconditioner: Operator, steps: int
-) -> Tensor:
-    """Solve operator(x) = right, for each image of a stack on its own."""
-    solution, residual = torch.zeros_like(right), right
-    direction = preconditioner(residual)
-    size = _dot(residual, direction)
-    for _ in range(steps):
-        image = operator(direction)
-        step = size / (_dot(direction, image) + 1e-30)
-        solution, residual = solution + step * direction, residual - step * image
-        preconditioned = preconditioner(residual)
-        size, previous = _dot(residual, preconditioned), size
-        direction = preconditioned + size / (previous + 1e-30) * direction
-    return solution
-
-
 def gathered(images: Sequence[Tensor], masks: Sequence[Tensor]) -> Tensor:
     """The chosen pixels of several windows, as (..., pixels)."""
     return torch.cat([image[..., mask] for image, mask in zip(images, masks, strict=True)], dim=-1)
-
-
-def _dot(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).sum(dim=(-2, -1), keepdim=True)
 
 
 @lru_cache(maxsize=32)
