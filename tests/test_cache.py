@@ -107,3 +107,31 @@ def test_list_and_clear_touch_only_our_results(computes, command, tmp_path):
     assert "2.0 MB" in command("cache", "clear", "other")[1] and not computes(1)
     assert command("cache", "clear")[0] == 0 and not cache.entries() and computes(1)
     assert all(path.read_text() == "mine" for path in theirs)
+
+
+def test_a_reused_result_brings_its_cost_and_that_of_its_parts_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("ILLPOSED_CACHE", str(tmp_path))
+    clock = [0.0]
+    monkeypatch.setattr(cache.time, "process_time", lambda: clock[0])
+
+    def spend(label, seconds, *parts):
+        def compute():
+            clock[0] += seconds
+            return [part() for part in parts]
+
+        return functools.partial(cache.remember, label, 0, compute)
+
+    def new_process():
+        monkeypatch.setattr(cache, "_computed", {})
+        cache._needed.set({})
+
+    part = spend("part", 3)
+    whole = spend("whole", 4, part)
+    new_process()
+    whole()
+    assert cache.reused_seconds() == 0
+    new_process()
+    part()
+    assert cache.reused_seconds() == 3
+    whole(), spend("other", 9, part)()
+    assert cache.reused_seconds() == 7

@@ -6,8 +6,10 @@ import json
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,13 +22,18 @@ from illposed import atomic
 from illposed.fingerprints import NoFingerprint, code_fingerprint, fingerprint
 from illposed.paths import cache_root
 
-__all__ = ["entries", "fingerprint", "folder", "remember"]
+__all__ = ["entries", "fingerprint", "folder", "remember", "reused_seconds"]
 
 Result = TypeVar("Result")
 
-_FORMAT_VERSION = 2  # part of every key, so another version's entries are never read
+_FORMAT_VERSION = 3  # part of every key, so another version's entries are never read
 _LIBRARIES = ("numpy", "pandas", "rasterio", "scipy", "torch", "transformers")
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{32}(\..+)?")
+
+# An entry's costs are the processor seconds of each entry behind it, and its own without theirs.
+Costs = dict[str, float]
+_computed: Costs = {}  # by this process
+_needed: ContextVar[Costs] = ContextVar("needed", default={})  # noqa: B039 (the whole process's)
 
 
 def remember(
@@ -43,13 +50,21 @@ def remember(
     entry = place.with_suffix(".npz")
     with FileLock(entry.with_suffix(".lock")):
         with suppress(Exception):  # absent or damaged, for which zip and NumPy raise many kinds
-            return _load(entry)
+            result, costs = _load(entry)
+            _needed.get().update(costs)
+            return result
         arrays: dict[str, Any] = {}
-        layout = json.dumps(_encode(compute(), arrays))
-        header = json.dumps([layout, fingerprint([entry.stem, layout, arrays])])
+        result, costs = _costed(entry.stem, compute)
+        layout = json.dumps(_encode(result, arrays))
+        header = json.dumps([layout, fingerprint([entry.stem, layout, arrays]), costs])
         with atomic.writing(entry) as temporary:
             np.savez(temporary, header=np.frombuffer(header.encode(), np.uint8), **arrays)
         return _decode(json.loads(layout), arrays)  # a miss returns what a hit would
+
+
+def reused_seconds() -> float:
+    """The processor time that other processes spent on the results that this one has used."""
+    return sum(seconds for key, seconds in _needed.get().items() if key not in _computed)
 
 
 def folder(label: str, inputs: Any, code: Iterable[Any] = ()) -> Path:
@@ -88,13 +103,28 @@ def _versions() -> list[str]:
     return [metadata.version(name) for name in _LIBRARIES]
 
 
-def _load(entry: Path) -> Any:
+def _costed(key: str, compute: Callable[[], Result]) -> tuple[Result, Costs]:
+    def clock() -> float:
+        return time.process_time() - sum(_computed.values())
+
+    costs: Costs = {}
+    token, started = _needed.set(costs), clock()
+    try:
+        result = compute()
+    finally:
+        _needed.reset(token)
+    costs[key] = _computed[key] = clock() - started
+    _needed.get().update(costs)
+    return result, costs
+
+
+def _load(entry: Path) -> tuple[Any, Costs]:
     with entry.open("rb") as file, np.load(file, allow_pickle=False) as stored:
         arrays = dict(stored)
-    layout, checksum = json.loads(arrays.pop("header").tobytes())
+    layout, checksum, costs = json.loads(arrays.pop("header").tobytes())
     if checksum != fingerprint([entry.stem, layout, arrays]):
         raise ValueError(f"{entry} is damaged")
-    return _decode(json.loads(layout), arrays)
+    return _decode(json.loads(layout), arrays), costs
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
