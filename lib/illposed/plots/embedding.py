@@ -1,13 +1,17 @@
-"""HoloViews objects as HTML that needs Bokeh's scripts and nothing else: no kernel, no network.
+"""HoloViews objects as HTML that needs no kernel and no network; `figures.js` brings it to life.
 
 Each panel is a root of its own, so that the browser can wrap a row at any width.
 """
 
+import base64
+import html
+import zlib
 from itertools import islice
 from typing import Any
 
 import holoviews as hv
-from bokeh.embed import components
+from bokeh.core.json_encoder import serialize_json
+from bokeh.embed.util import OutputDocumentFor, standalone_docs_json
 from bokeh.models import ColumnDataSource, CustomJS, CustomJSTickFormatter
 from bokeh.models.widgets import Slider
 
@@ -22,10 +26,9 @@ for (const {shown, frames, title, titles} of panels) {
 """
 
 
-def embed(panels: Any) -> str:
+def embed(panels: Any, with_stills: bool = False) -> str:
     """Images of one size zoom together. All HoloMaps follow one slider."""
-    given = list(panels) if isinstance(panels, list | tuple | hv.Layout) else [panels]
-    groups = [item if isinstance(item, tuple) else (item,) for item in given]
+    groups = _groups(panels)
     listed = [panel for group in groups for panel in group]
     firsts = [panel.values()[0] if isinstance(panel, hv.HoloMap) else panel for panel in listed]
     figures = [hv.render(first, backend="bokeh") for first in firsts]
@@ -36,17 +39,47 @@ def embed(panels: Any) -> str:
             figure.x_range, figure.y_range = leader.x_range, leader.y_range
     maps = [pair for pair in zip(listed, figures, strict=True) if isinstance(pair[0], hv.HoloMap)]
     controls = [_slider(maps)] if maps and len(maps[0][0]) > 1 else []
-    script, holders = components([*figures, *controls])
+    roots = [*figures, *controls]
+    with OutputDocumentFor(roots):
+        document = serialize_json(standalone_docs_json(roots))
+    stills = [""] * len(figures)
+    if with_stills:
+        from illposed.plots.stills import still
+
+        stills = list(map(still, figures))
     kinds = ["chart" if figure.sizing_mode == "stretch_width" else "picture" for figure in figures]
-    cells = map('<div class="ip-{}">{}</div>'.format, kinds, holders)
+    cells = map('<div class="ip-{}" data-root="{.id}">{}</div>'.format, kinds, figures, stills)
     row = "".join(
         f'<div class="ip-group">{"".join(islice(cells, len(group)))}</div>'
         if group[1:]
         else next(cells)
         for group in groups
     )
-    below = f'<div class="ip-slider">{holders[-1]}</div>' if controls else ""
-    return f'<div class="ip-panels">{row}</div>{below}{script}'
+    below = ""
+    if controls:
+        first = maps[0][0]
+        place = f"{first.kdims[0].label}: {spelled(first.keys()[0])}, the first of {len(first)}."
+        said = f'<small class="ip-still">{html.escape(place)}</small>'
+        below = f'<div class="ip-slider" data-root="{controls[0].id}">{said}</div>'
+    return (
+        f'<ip-live data-packed="{packed(document.encode())}">'
+        f'<div class="ip-panels">{row}</div>{below}</ip-live>'
+    )
+
+
+def packed(content: bytes) -> str:
+    """As `illposedUnpack` reads it."""
+    return base64.b64encode(zlib.compress(content)).decode()
+
+
+def has_images(panels: Any) -> bool:
+    rasters = [hv.Raster, hv.QuadMesh]
+    return any(panel.traverse(specs=rasters) for group in _groups(panels) for panel in group)
+
+
+def _groups(panels: Any) -> list[tuple]:
+    given = list(panels) if isinstance(panels, list | tuple | hv.Layout) else [panels]
+    return [item if isinstance(item, tuple) else (item,) for item in given]
 
 
 def _slider(maps: list[tuple[hv.HoloMap, Any]]) -> Slider:

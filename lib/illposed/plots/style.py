@@ -76,7 +76,7 @@ def finish(plot: Any, _: Any) -> None:
     figure.toolbar.logo, figure.toolbar.autohide = None, True
     figure.toolbar.active_scroll = None  # the wheel scrolls the page until its tool is chosen
     figure.toolbar.active_drag = figure.toolbar.active_multi = None  # and so does a swipe
-    figure.outline_line_color = None
+    figure.outline_line_color = figure.border_fill_color = figure.background_fill_color = None
     if figure.frame_width:  # the frame sets the size, and Bokeh warns of a fixed size without one
         figure.sizing_mode = None
         for tool in figure.select(BoxZoomTool):

@@ -18,9 +18,7 @@ if (!customElements.get("ip-viewer")) {
       if (this.names) return;
       Object.assign(this, JSON.parse(this.dataset.settings));
       const [, bands, height, width] = this.shape;
-      const packed = Uint8Array.from(atob(this.dataset.cubes), (letter) => letter.charCodeAt(0));
-      const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-      this.levels = new Uint8Array(await new Response(stream).arrayBuffer());
+      this.levels = new Uint8Array(await illposedUnpack(this).arrayBuffer());
       const area = height * width;
       for (let n = 0; n < this.levels.length; n++) {
         if (n % (bands * area) >= area) this.levels[n] += this.levels[n - area];
