@@ -5,7 +5,7 @@ PYTHON ?= $(if $(wildcard .venv/.started),$(BIN)/python,python3)
 TORCH :=
 READY := .venv/.ready$(TORCH:%=-%)
 
-.PHONY: report test lab setup lint pairs findings benchmark
+.PHONY: report test lab setup lint pairs edition findings benchmark
 
 # ARGS goes to the command, as in: make report ARGS="metrics --profile smoke"
 report: $(READY)
@@ -26,6 +26,11 @@ lint: $(READY)
 
 pairs: $(READY)
 	$(BIN)/python -m illposed.book.pairs
+
+# ARGS may name chapters, or be --check.
+edition: $(READY)
+	$(BIN)/illposed edition $(ARGS)
+	cp reports/edition/findings.md reports/findings.md
 
 findings: $(READY)
 	$(BIN)/illposed run --profile thorough

@@ -99,7 +99,7 @@ views.scene_tables(found, "FR")
 # %%
 if len(ranks := found.mean_ranks()):
     caption = "The mean rank over {sites}; 1 is the best."
-    report.table("ranks", ranks, caption, digits=2, sites=sites)
+    report.table("ranks", ranks, caption, digits=2, higher_is_better=False, sites=sites)
     ordered = ranks.loc[ranks.mean(axis=1).sort_values().index]
     panels = {f"mean rank, {p}": ordered[found.names(p)] for p in ("RR", "FR") if found.names(p)}
     views.chart("ranks", manuscript.dots(panels), caption, sites=sites)

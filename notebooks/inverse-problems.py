@@ -39,6 +39,7 @@ from illposed.pansharpening.instrument import resampling
 from illposed.pansharpening.studies.one_run import with_truth
 from illposed.recovery import operators
 from illposed.report import fusion_views as views
+from illposed.report.showcase import pictured
 
 report.begin(seed)
 reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset": band_preset}
@@ -86,6 +87,7 @@ report.figure(
     [plots.image(views.natural(cube, scene), title, width=240) for title, cube in panels.items()]
     + [plots.image(scene.pan, "P: the PAN", width=240)],
     "Y has the colours and P has the detail. Together they hold {share:.0%} as many numbers as X.",
+    taken_from=scene,
     share=(scene.hs.size + scene.pan.size) / truth.numel(),
 )
 
@@ -96,7 +98,7 @@ report.figure(
 # orthonormal rows. Keeping 64 of its 256 rows leaves a quarter of the numbers.
 
 # %%
-photos = recovery.load_task("photos", data, size=96, pairs=14)
+photos = pictured(recovery.load_task("photos", data, size=96, pairs=14))
 picture = photos.training.x[:1, :1]
 matrix = operators.patch_matrix(keep=0.25)
 side = [length // 16 * 16 for length in picture.shape[2:]]
@@ -105,6 +107,7 @@ scrambled = operators.measure_patches(picture, matrix)
 report.figure(
     [plots.image(picture[0], "x"), plots.image(scrambled[0], "y = Ax")],
     "One of the {what}, and its measurement.",
+    taken_from=photos,
     what=photos.description,
 )
 
@@ -133,6 +136,7 @@ shown = {"x": picture[0], "another picture": other[0], "the impostor": impostor[
 report.figure(
     plots.images(shown, (0, 1)),
     "The first and the last have the same measurements, to within {gap:.0e}.",
+    taken_from=photos,
     gap=gap,
 )
 
@@ -171,6 +175,7 @@ frames = {f"{k:g}": [plots.image(v, f"λ = {k:g}", (0, 1), width=240)] for k, v 
 report.figure(
     [*plots.images({"x": sharp, "y": y}, (0, 1), width=240), *plots.slider("λ", frames)],
     "Move the slider. A small λ trusts the data too much, and a large one too little.",
+    taken_from=photos,
 )
 
 # %% [markdown]

@@ -121,6 +121,16 @@ def module_digests(files: Iterable[Path]) -> dict[str, str]:
     return digests
 
 
+def own_digests(modules: Iterable[str]) -> dict[str, str]:
+    """A short digest of each of these modules that is ours, without those that it imports."""
+    files = {name: _module_file(name) for name in sorted(modules)}
+    return {
+        name: _read_module(file, file.stat().st_mtime_ns)[0][:8]
+        for name, file in files.items()
+        if file and (name.partition(".")[2] or "__init__") not in _NEUTRAL
+    }
+
+
 def _module_file(name: str) -> Path | None:
     package, *parts = name.split(".")
     base = PACKAGE.joinpath(*parts)

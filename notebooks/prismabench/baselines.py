@@ -78,7 +78,11 @@ def agrees(F, method, **options):
 
 def show(F, caption, **maps):
     panels = [plots.image(image, title, width=240) for title, image in maps.items()]
-    report.figure([*panels, plots.image(views.natural(F.detach(), part), "F", width=240)], caption)
+    report.figure(
+        [*panels, plots.image(views.natural(F.detach(), part), "F", width=240)],
+        caption,
+        taken_from=part,
+    )
 
 
 # %% [markdown]
@@ -205,7 +209,11 @@ for _ in range(min(100, network_steps)):
 
 theirs = ps.score(f.detach()[None], part.select_bands([middle]), "D_rho", border="replicate")
 assert np.isclose(spatial.item(), theirs.D_rho, atol=0.02)
-report.figure(plots.images({"E": e, "F": f.detach()}, width=240), "One band, before and after.")
+report.figure(
+    plots.images({"E": e, "F": f.detach()}, width=240),
+    "One band, before and after.",
+    taken_from=part,
+)
 
 # %% [markdown]
 # The band has taken on the PAN's texture, and no truth was used. Note what it was trained on: the
@@ -311,14 +319,13 @@ views.score_table(
     "average",
     grid.summary(),
     "The plain mean over those of {names} that allow each index, with {budget}.",
-    folded=True,
+    folded="The mean",
     names=grid.scenes(),
     budget=budget,
 )
 for number, name in enumerate(grid.scenes(), 1):
-    alone = grid.summary([name])
-    report.say("**{name}**", name=name)
-    views.score_table(f"scene-{number}", alone, "**{name}** alone.", folded=True, name=name)
+    alone = grid.summary([name]).assign(scene=name)
+    views.score_table(f"scene-{number}", alone, "**{name}** alone.", folded=name, name=name)
 views.own_curves(grid, grid.scenes()[0])
 
 # %% [markdown]
@@ -358,7 +365,7 @@ if len(unsettled):
     report.say("Why {runs} did not converge:", runs=evidence.counted(len(reasons), "run"))
     report.table("not-converged", reasons, "Why not.", folded=len(reasons) > 8)
 by_need = fusions.sort_values("converged", kind="stable")
-more = by_need[by_need.method.isin(theirs) & ~by_need.converged].groupby("method").head(4)
+more = by_need[by_need.method.isin(theirs) & ~by_need.converged].groupby("method").head(2)
 shown = by_need.index.isin([*by_need.drop_duplicates("method").index, *more.index])
 views.network_curves(
     grid,
@@ -408,6 +415,7 @@ for number, table in printed.items():
         f"table-{number}",
         pd.concat({"paper": table, "ours": mine}, names=["source"]).swaplevel().loc[table.index],
         "The paper's Table {number}, and our plain mean over those of {names} that allow an index.",
+        higher_is_better=views.DIRECTIONS,
         digits=4,
         number=number,
         names=compared,
@@ -469,7 +477,9 @@ if classical and sources:
     }
     moved = pd.concat({model: pooling.mean_ranks(both[model], names) for model in both}, axis=1)
     moved = moved.swaplevel(axis=1).reindex(columns=["ERGAS", "QNR", "D_rho_PAN"], level=0)
-    report.table("pan-ranks", moved, "Mean ranks over {n}.", digits=1, n=names)
+    report.table(
+        "pan-ranks", moved, "Mean ranks over {n}.", higher_is_better=False, digits=1, n=names
+    )
     ideal, realistic = (pooling.by_scene(each, "ERGAS", names) for each in both.values())
     ratios = realistic / ideal
     costs = {name: evidence.effect(ratios[name], chosen.sites, ratio=True) for name in ratios}
@@ -539,6 +549,7 @@ report.table(
     "untrained",
     pd.DataFrame(rows).T[list(printed[5])].astype(float),
     "A network with random weights, and plain interpolation, on {name}.",
+    higher_is_better=views.DIRECTIONS,
     digits=4,
     name=scene.name,
 )
@@ -617,6 +628,7 @@ with report.answer():
         "blends",
         blends,
         "ERGAS is best at {a}, and D_ρ at {b}.",
+        higher_is_better=views.DIRECTIONS,
         a=blends.ERGAS.idxmin(),
         b=blends.D_rho.idxmin(),
     )

@@ -172,10 +172,17 @@ for pair in chosen:
             name: ps.fuse(pair, name, device=device) for name in [OURS[1], "MTF-GLP-FS", OURS[0]]
         }
         found[pair.name] = own_fusion.safety(pair, {name: cubes[name] for name in OURS})
-        compare_cubes(cubes, pair, "{name}, at full resolution.", name=pair.name)
+        if report.may_picture(pair):
+            compare_cubes(cubes, pair, "{name}, at full resolution.", name=pair.name)
 if found:
     safety = pd.DataFrame.from_dict(found, "index").rename_axis("scene")
-    report.table("ripple", safety.iloc[:, :4], "Ripple, and negative pixels in percent.", digits=2)
+    report.table(
+        "ripple",
+        safety.iloc[:, :4],
+        "Ripple, and negative pixels in percent.",
+        higher_is_better=False,
+        digits=2,
+    )
     report.table(
         "calibration",
         safety.iloc[:, 4:],
@@ -220,7 +227,13 @@ shares = {
 # %% tags=["bookkeeping"]
 views.report_missing(refused)
 versus["designed on"] = np.where(versus.index.isin(recommendation.DESIGNED_ON), "yes", "")
-report.table("versus", versus, "ERGAS; lower is better. The rivals: {names}.", names=list(rivals))
+report.table(
+    "versus",
+    versus,
+    "ERGAS; lower is better. The rivals: {names}.",
+    higher_is_better=False,
+    names=list(rivals),
+)
 report.effects("shares", shares, "Consistent's ERGAS as a share, on held-out sites", threshold=1)
 for other, share in shares.items():
     losses = [f"{s} by {100 * (v - 1):.1f}%" for s, v in share.values.items() if v > 1]
@@ -260,7 +273,9 @@ report.figure(
     plots.heatmap(lead, limits=(-0.5, 0.5)),
     "The share of the best rival's error that Consistent saves. Red is a loss.",
 )
-report.table("stressed", strained, "ERGAS under each stress.", folded="Every setting")
+report.table(
+    "stressed", strained, "ERGAS under each stress.", higher_is_better=False, folded="Every setting"
+)
 
 # %% [markdown]
 # ## Does it know where it is wrong?
@@ -275,6 +290,7 @@ actual = np.sqrt(np.square(stages["Consistent"] - scene.reference).mean("band"))
 report.figure(
     plots.images({"true": actual, "expected": expected}, cmap="magma", width=300),
     "The RMS error over the bands on {name}, on one scale.",
+    taken_from=scene,
     name=scene.name,
 )
 

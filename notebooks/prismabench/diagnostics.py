@@ -117,6 +117,7 @@ if scene.reference is not None:
 report.figure(
     [plots.image(v["colour"], name, width=240) for name, v in ({"input": given} | outputs).items()],
     "{scene}: {bands}. Zoom into one panel with the tools under it, and the others follow.",
+    taken_from=scene,
     scene=scene.name,
     bands=[views.band_label(scene, band) for band in rgb],
 )
@@ -142,7 +143,8 @@ report.figure(
         plots.image(views.natural(E, part), "E", width=240),
         plots.image(views.natural(F, part), "F, by BT-H", width=240),
         plots.image(delta, "Δ", cmap="viridis", colorbar=True, width=240),
-    ]
+    ],
+    taken_from=part,
 )
 
 # %% [markdown]
@@ -156,6 +158,7 @@ if changes := {name: maps["change"] for name, maps in outputs.items()}:
     report.figure(
         plots.images(changes, (0, highest), cmap="viridis", colorbar=True),
         "Δ on {scene}, in percent of the mean brightness.",
+        taken_from=scene,
         scene=scene.name,
     )
 report.table("change", found.table("change"), "Mean Δ on each scene, in percent.", folded=True)
@@ -205,9 +208,11 @@ if not diagnostics.band_groups(scene)[2]:
         "for them in these pictures, and it enters none of the figures below.",
         scene=scene.name,
     )
-report.figure(frames.pop("input"))
+report.figure(frames.pop("input"), taken_from=scene)
 if frames:
-    report.figure(plots.slider("method", frames), "Input and output, on {s}.", s=scene.name)
+    report.figure(
+        plots.slider("method", frames), "Input and output, on {s}.", taken_from=scene, s=scene.name
+    )
 
 # %% [markdown]
 # Comparing the output's map with the input's would be too easy a test: interpolation keeps most
@@ -231,7 +236,12 @@ if missing.any():
     slope = np.polyfit(missing.ravel().astype(float), added.ravel(), 1)[0]
     assert np.isclose(slope, diagnostics.contrast_restored(F, E, part), atol=1e-3)
     maps = {"missing from E": missing, "added by BT-H": added}
-    report.figure(plots.images(maps, cmap="RdBu", width=240), "The slope is {s:.2f}.", s=slope)
+    report.figure(
+        plots.images(maps, cmap="RdBu", width=240),
+        "The slope is {s:.2f}.",
+        taken_from=part,
+        s=slope,
+    )
 
 # %% [markdown]
 # If the second map were a copy of the first, the slope would be 1. The paler it is, or the less
@@ -339,7 +349,9 @@ if len(grid.scenes()) > 12:
 radars = {title: by_qnr.filter(items=names) for title, names in spokes.items()}
 if radars := {title: t.assign(mean=t.mean(axis=1)) for title, t in radars.items() if t.size}:
     report.figure([plots.radar(t, title) for title, t in radars.items()], "Outward is better.")
-    report.table("standing", by_qnr.T, "Each method's standing by QNR.", folded=True)
+    report.table(
+        "standing", by_qnr.T, "Each method's standing by QNR.", higher_is_better=True, folded=True
+    )
 
 # %% tags=["bookkeeping"]
 gaps = {}
@@ -381,7 +393,13 @@ if by_index.size:
     entered = grid.runs.loc["FR"].D_rho_PAN.dropna().index.unique("scene").tolist()
     if 0 < len(entered) < len(grid.scenes()):
         report.note("D_ρ^PAN is defined only on {names}, and is their mean.", names=entered)
-    report.table("runs", grid.runs, "The scores behind those means.", folded=True)
+    report.table(
+        "runs",
+        grid.runs,
+        "The scores behind those means.",
+        higher_is_better=views.DIRECTIONS,
+        folded=True,
+    )
 
 # %% [markdown]
 # ## What we found

@@ -85,7 +85,7 @@ Y = blurred[R // 2 :: R, R // 2 :: R]
 
 library = resampling.degrade(torch.from_numpy(X), R, G, (R // 2, R // 2)).numpy()
 assert np.std(Y - library) <= 0.03 * X.std()  # its kernel is only nearly a Gaussian
-report.figure(plots.images({"X": X, "blurred": blurred, "Y": Y}, width=240))
+report.figure(plots.images({"X": X, "blurred": blurred, "Y": Y}, width=240), taken_from=scene)
 
 # %% [markdown]
 # The blur takes the fine detail away, and only then are pixels dropped. A fusion has to put that
@@ -203,6 +203,7 @@ assert np.isclose(d_rho, ps.score(F, part, "D_rho", device=device, border=border
 report.figure(
     plots.image(rho.mean(axis=0), "ρ, the mean over bands", (-1, 1), "RdBu", True, width=300),
     "Where GSA's bands follow the PAN, the map is blue. D_ρ is {d:.3f}.",
+    taken_from=part,
     d=d_rho,
 )
 
@@ -239,7 +240,9 @@ for band in shown:
         for name in ("the truth", "BT-H")
     }
     frames[label] = plots.images(maps, (-1, 1), cmap="RdBu", colorbar=True, width=240)
-report.figure(plots.slider("band", frames), "Local correlation with the PAN, band by band.")
+report.figure(
+    plots.slider("band", frames), "Local correlation with the PAN, band by band.", taken_from=scene
+)
 
 # %% [markdown]
 # What an index charges the true cube is a penalty for being right. The paper keeps to the PAN's

@@ -88,6 +88,7 @@ histogram = pd.DataFrame({"pixels": counts}, pd.Index(edges[:-1], name="the PAN'
 report.figure(
     [plots.image(P, "P", width=240), plots.lines(histogram, "pixels")],
     "The middle of {name}. Its PAN has an entropy of {bits:.1f} bits, of at most 8.",
+    taken_from=part,
     name=part.name,
     bits=four["pan_entropy"],
 )
@@ -112,12 +113,14 @@ views.report_missing(chosen.missing | unreadable)
 report.table("ranking", ranked, "The candidates, richest first.")
 report.source(richness.measures, richness.richness)
 by_name = {source.name: source for source in chosen.sources}
-leaders = [by_name[name].open() for name in ranked.index[:3]]
+leaders = [by_name[name].open() for name in list(filter(report.may_picture, ranked.index))[:3]]
 for scene in leaders:
     views.describe_scene(scene)
 report.figure(
     [plots.image(views.natural(scene.hs, scene), scene.name, width=240) for scene in leaders],
-    "The leading scenes, in roughly natural colour.",
+    "Places {places} of the ranking, in roughly natural colour.",
+    taken_from=leaders,
+    places=[ranked.index.get_loc(scene.name) + 1 for scene in leaders],
 )
 
 write_selection(report.output_path("selection.yaml"), [by_name[n] for n in ranked.index[:top]])
@@ -209,7 +212,10 @@ both = pd.DataFrame(
     {"as observed": richness.measures(hs, pan), "shuffled": richness.measures(mixed_hs, mixed_pan)}
 ).T
 report.figure(
-    plots.images({"as observed": pan, "shuffled": mixed_pan}, width=240), "{s}.", s=scene.name
+    plots.images({"as observed": pan, "shuffled": mixed_pan}, width=240),
+    "{s}.",
+    taken_from=scene,
+    s=scene.name,
 )
 report.table("shuffled", both, "The measures of the two images above.")
 
@@ -245,7 +251,9 @@ report.claim(
 tiles = candidate_tiles(scene, max(2, min(scene.hs.shape[1:]) // 3))
 corners = tiles[["row", "column", "height", "width"]].to_numpy()
 extremes = {"richest tile": corners[0], "poorest tile": corners[-1]}
-report.figure(plots.images({k: scene.window(*v).pan.values for k, v in extremes.items()}))
+report.figure(
+    plots.images({k: scene.window(*v).pan.values for k, v in extremes.items()}), taken_from=scene
+)
 report.table("tiles", tiles.head(5).rename_axis("place"), "The best of {n} tiles.", n=len(tiles))
 
 # %% [markdown]

@@ -108,7 +108,9 @@ for name, kind in {"none": Stress(), **kinds}.items():
         plots.image(views.natural(pair.hs, scene), f"cube: {name}", width=300),
         plots.image(pair.pan, f"PAN: {name}", width=300),
     ]
-report.figure(plots.slider("stress", frames), "{s}, at full strength.", s=scene.name)
+report.figure(
+    plots.slider("stress", frames), "{s}, at full strength.", taken_from=scene, s=scene.name
+)
 report.source(stress.stressed, stress.misobserved)
 
 # %% [markdown]
@@ -159,7 +161,7 @@ if len(trained := runs[runs.index.isin(networks, "method")]):
         n=int(trained.converged.sum()),
         all=counted(len(trained), "run"),
     )
-report.table("runs", runs, "Every run.", folded=True)
+report.table("runs", runs, "Every run.", higher_is_better=views.DIRECTIONS, folded=True)
 
 # %% [markdown]
 # First, how much each stress changes the error. A leak need not hurt: it also shows the PAN some
@@ -346,6 +348,7 @@ with report.answer():
         "D_λ on {scene}. It believes the stated registration, so under a shift it punishes a "
         "cube for "
         "putting things where they really are.",
+        higher_is_better=False,
         scene=scene.name,
     )
 
@@ -388,5 +391,8 @@ with report.answer():
         report.say("No method that uses the PAN met all four stresses.")
     else:
         report.table(
-            "floor", relative.T, "ERGAS as a share of EXP's. Below 1, the PAN still helps."
+            "floor",
+            relative.T,
+            "ERGAS as a share of EXP's. Below 1, the PAN still helps.",
+            higher_is_better=False,
         )

@@ -28,6 +28,7 @@ import pandas as pd
 from illposed import plots, recovery, report
 from illposed.recovery import isometry, operators
 from illposed.recovery.fibre import build_fibre
+from illposed.report.showcase import pictured
 from scipy.special import softmax
 
 report.begin(seed)
@@ -161,7 +162,8 @@ report.claim(
 # compares their mean brightness and slopes.
 
 # %%
-picture = recovery.load_task("photos", data, size=96, pairs=14).training.x[:1, :1]
+photos = pictured(recovery.load_task("photos", data, size=96, pairs=14))
+picture = photos.training.x[:1, :1]
 grid = (picture.shape[2] // 16, picture.shape[3] // 16)
 tokens = operators.to_blocks(picture[..., : 16 * grid[0], : 16 * grid[1]], grid).double().numpy()
 tokens = (tokens - tokens.mean()) / tokens.std() / 16
@@ -183,6 +185,7 @@ assert plain < 1e-4
 report.figure(
     plots.images(maps, cmap="viridis"),
     "Row i shows where patch i attends. The first two maps are the same, and the last two are not.",
+    taken_from=photos,
 )
 report.claim(
     "The bound carries over to attention with a given query-key matrix.",

@@ -97,7 +97,7 @@ def by_hand(task):
     return irfft2(G * rfft2(task.test.y), y.shape[2:])[..., :side, :side]
 
 
-ten = camera.with_pairs(10)
+ten = views.pictured(camera).with_pairs(10)
 unstructured = recovery.fit(replace(ten, structures=("whole image",)), "Ridge", device=device)
 estimates = {"one large matrix": unstructured(ten.test.y), "a gain a frequency": by_hand(ten)}
 views.show_row(ten, estimates, "Both learned from the same ten pairs.")
@@ -139,6 +139,7 @@ def rooted(split):
 parts = {part: rooted(getattr(glass, part)) for part in ("training", "validation", "test")}
 on_root = replace(glass, structures=("whole image",), **parts)
 told = recovery.fit(cropped, "Ridge", device=device, operator=recovery.Operator(psf=psf))
+ten = camera.with_pairs(10)
 instruments = {
     "lensless": (camera, "a gain a frequency", by_hand(camera)),
     "lensless, ten pairs": (ten, "a gain a frequency", by_hand(ten)),
@@ -155,8 +156,13 @@ for name, (task, how, estimate) in instruments.items():
     title, picture = found.picture()
     pictures.append(plots.image(picture, f"{name}: {title}", cmap="magma", width=250))
 structures = pd.DataFrame.from_dict(rows, "index", columns=["found", "Ridge", "by hand", "how"])
-report.table("instruments", structures.rename_axis("instrument"), "PSNR on the test pairs.")
-report.figure(pictures[2:], "The operators, as the pairs reveal them.")
+report.table(
+    "instruments",
+    structures.rename_axis("instrument"),
+    "PSNR on the test pairs.",
+    higher_is_better={"Ridge": True, "by hand": True},
+)
+report.figure(pictures[2:], "The operators, as the pairs reveal them.", taken_from=[])
 edition.quote("better-recovery", "instruments", "the same with a 256-pixel sensor")
 gaps = (structures.Ridge - structures["by hand"]).drop("lensless, cropped")
 report.claim(
@@ -186,7 +192,8 @@ report.claim(
 
 # %%
 instrument = find_instrument(photos)
-R, A, y = instrument.inverse, instrument.operator, photos.test.y[:1]
+example = views.pictured(photos)
+R, A, y = instrument.inverse, instrument.operator, example.test.y[:1]
 
 z = torch.nn.functional.avg_pool2d(R(y), 3, 1, 1, count_include_pad=False)
 x = z + (R(y) - R(A(z)))
@@ -194,7 +201,7 @@ x = z + (R(y) - R(A(z)))
 assert torch.allclose(x, z + instrument.correction(instrument.evidence(y), z), atol=1e-3)
 stage = {"R(y)": R(y), "z, denoised": z, "x, data put back": x}
 misfit = [float((y - A(image)).std()) for image in stage.values()]
-views.show_row(photos, stage, "The three miss y by {misfit:.2g}.", misfit=misfit)
+views.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misfit)
 
 # %% [markdown]
 # The blur removes ridge's grain, but its image no longer explains $y$; the second step mends that.
@@ -266,7 +273,13 @@ for kind, result in results.items():
             **views.basis(result) | {"evidence": "experiment"},
         )
 gains = pd.DataFrame(gains, ["best rival", "gain, dB", "steps"]).T.rename_axis(["task", "method"])
-report.table("gains", gains, "PSNR above the best rival.", folded=len(gains) == 1)
+report.table(
+    "gains",
+    gains,
+    "PSNR above the best rival.",
+    higher_is_better={"gain, dB": True},
+    folded=len(gains) == 1,
+)
 edition.quote("better-recovery", "gains", "the gain on every task", keys=2)
 report.source(Stage, Stages)
 
@@ -277,7 +290,14 @@ for count in sorted({min(n, len(first.training.x)) for n in fewer_pairs}):
 if fewer:
     fewer = pd.DataFrame(fewer).T.rename_axis("pairs")
     report.figure(plots.lines(fewer, "PSNR (dB)", first.name, logx=True), "With fewer pairs.")
-    report.table("fewer-pairs", fewer, "PSNR after {n} steps.", folded=True, n=fewer_steps)
+    report.table(
+        "fewer-pairs",
+        fewer,
+        "PSNR after {n} steps.",
+        higher_is_better=True,
+        folded=True,
+        n=fewer_steps,
+    )
 
 # %% [markdown]
 # ## What does the magnitude throw away?
@@ -296,13 +316,17 @@ trained = {form: compare(task, ours, repeats, device) for form, task in forms.it
 
 # %% tags=["bookkeeping"]
 shown = {"zero-filled": magnitude.test.y} | {k: r.estimates["Unrolled"] for k, r in trained.items()}
-views.show_row(
-    kspace, shown, "Unrolled, from each form. These are {what}.", what=kspace.description
-)
+seen = {form: views.pictured_result(result) for form, result in trained.items()}
+pictures = {"zero-filled": seen["magnitude image"].task.test.y}
+pictures |= {form: result.estimates["Unrolled"] for form, result in seen.items()}
+caption = "Unrolled, from each form. It trained on {what}."
+views.show_row(seen["complex k-space"].task, pictures, caption, what=kspace.description)
 both = {k: r.scores["Unrolled"] for k, r in trained.items()}
 gain = replace(trained["complex k-space"], scores=both).effect("complex k-space", "magnitude image")
 table = pd.DataFrame({name: {"PSNR": psnr(x, kspace)} for name, x in shown.items()}).T
-report.table("complex", table.rename_axis("input"), "For the first seed.", folded=True)
+report.table(
+    "complex", table.rename_axis("input"), "For the first seed.", higher_is_better=True, folded=True
+)
 report.claim(
     "Unrolled does better from complex k-space than from the magnitude image.",
     source="this project",
@@ -325,11 +349,12 @@ report.claim(
 
 # %%
 model = ridges["lensless"][0]
-swapped = simulated.lensless(simulated.caustic(camera_side, seed + 1), 2 * side)(camera.test.x, 0)
-measurements = {"own PSF": camera.test.y, "another PSF": swapped}
+another = simulated.lensless(simulated.caustic(camera_side, seed + 1), 2 * side)
+example = views.pictured(camera)
+measurements = {"own PSF": example.test.y, "another PSF": another(example.test.x, 0)}
 residuals = [model.check(y).residual.median() for y in measurements.values()]
 images = {name: model(y) for name, y in measurements.items()}
-views.show_row(camera, images, "The median residuals are {r:.2g}.", r=residuals)
+views.show_row(example, images, "The median residuals are {r:.2g}.", r=residuals)
 
 # %% tags=["bookkeeping"]
 models = {name: ridges[name] for name in ("lensless", "speckle", "k-space")}
@@ -338,7 +363,7 @@ models |= {
     for k, r in results.items()
     if k != "block-camera"
 }
-others["lensless"] = swapped
+others["lensless"] = another(camera.test.x, 0)
 others["speckle"] = simulated.speckle(small.shapes[1][1], 48, seed=1)(glass.test.x, 0)
 others["k-space"] = simulated.scanner(operators.column_mask(size, seed=seed + 1))(kspace.test.x, 0)
 check_views.show_flags(models, others)

@@ -180,11 +180,17 @@ if task.patch_floor:  # simulated photographs
 views.show_scores("controls", aligned)
 if "offset" in found and offset_methods:
     views.show_scores("offset", offset)
-report.table("alignment", pd.DataFrame(found).rename_axis("method"), "PSNR; a dash was not run.")
-edition.quote("trust-ablations", "alignment", "PSNR of the controls")
+report.table(
+    "alignment",
+    pd.DataFrame(found).rename_axis("method"),
+    "PSNR; a dash was not run.",
+    higher_is_better=True,
+)
+edition.quote("trust-ablations", "alignment", "PSNR of the controls", higher_is_better=True)
+shown = views.pictured_result(aligned)
 views.show_row(
-    task,
-    {name: aligned.estimates[name] for name in (LITERAL, "U-Net-stem", "Patch-MLP")},
+    shown.task,
+    {name: shown.estimates[name] for name in (LITERAL, "U-Net-stem", "Patch-MLP")},
     "The paper's network, and two without attention.",
 )
 report.source(controls.PatchMLP, controls.StemUNet)
@@ -320,4 +326,5 @@ with report.answer():
         "what-is-left",
         aligned.table.loc[[LINEAR, "Patch-MLP", "Ridge"], ["PSNR", "parameters", "seconds"]],
         "A linear map on each patch is ridge regression's form, and the networks learn it slowly.",
+        higher_is_better=views.DIRECTIONS,
     )

@@ -161,7 +161,7 @@ if optics_steps:
 if optics_steps:
     views.show_scores("optics", seen)
     which = "the pretrained encoder" if weights else "an encoder trained from scratch"
-    show_attention(before, after, optics.test, which, **views.basis(seen))
+    show_attention(before, after, optics, which, **views.basis(seen))
 edition.quote(
     "trust-full-size", "attention", "how well the real encoder's attention finds the object"
 )

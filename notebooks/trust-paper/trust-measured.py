@@ -87,7 +87,11 @@ for y, x in list(pictures.values())[:1]:
         (plots.image(x[n], "a block x", (0, 1)), plots.image(y[n], "its numbers y"))
         for n in (18, 27, 28, 36)
     ]
-    report.figure(pairs, "The 109 numbers are laid out as a square, and the rest is filled with 0.")
+    report.figure(
+        pairs,
+        "The 109 numbers are laid out as a square, and the rest is filled with 0.",
+        taken_from="block-camera",
+    )
 
 # %%
 rounds = measured.folds(pictures, "the block camera", what)
@@ -114,7 +118,11 @@ if rounds:
         ]
         for n, picture in enumerate(pictures)
     }
-    report.figure(plots.slider("picture", frames), "Each picture, from the round that held it out.")
+    report.figure(
+        plots.slider("picture", frames),
+        "Each picture, from the round that held it out.",
+        taken_from="block-camera",
+    )
     views.show_curves(blocks)
     text = "TRUST has a higher PSNR and SSIM than U-Net on the block camera."
     claim_lead(blocks, text, LITERAL, ["U-Net"], ["PSNR", "SSIM"], source="TRUST §3.1")
@@ -187,9 +195,18 @@ for tasks in filter(None, (rounds, glass[:1])):
 if pairing:
     control = pd.DataFrame(pairing).T.rename_axis(["instrument", "pairs"])
     report.table(
-        "pairing", control, "PSNR. Neighbouring blocks are a little alike; digits are not."
+        "pairing",
+        control,
+        "PSNR. Neighbouring blocks are a little alike; digits are not.",
+        higher_is_better=True,
     )
-edition.quote("trust-measured", "pairing", "PSNR with the pairs as inferred, and shifted", keys=2)
+edition.quote(
+    "trust-measured",
+    "pairing",
+    "PSNR with the pairs as inferred, and shifted",
+    higher_is_better=True,
+    keys=2,
+)
 
 # %% [markdown]
 # ## What if the glass is changed?
@@ -207,10 +224,17 @@ if glass:
 if glass:
     both = pd.DataFrame({"own diffuser": result.table.PSNR, "other diffuser": psnr.mean()})
     both.loc[FLOOR] = result.table.PSNR[FLOOR]
-    report.table("other-diffuser", both.loc[[FLOOR, *psnr]].rename_axis("method"), "PSNR.")
+    report.table(
+        "other-diffuser",
+        both.loc[[FLOOR, *psnr]].rename_axis("method"),
+        "PSNR.",
+        higher_is_better=True,
+    )
     first = {"target": x[0]} | {name: images[0] for name, images in elsewhere.items()}
     report.figure(
-        plots.images(first, (0, 1), width=135), "The first test image, through the other."
+        plots.images(first, (0, 1), width=135),
+        "The first test image, through the other.",
+        taken_from=glass[1],
     )
     best = psnr.mean().idxmax()
     lead = effect(psnr[best] - result.scores[FLOOR][0].PSNR, unit="image")
@@ -221,7 +245,9 @@ if glass:
         holds=lead.below(1),
         **views.basis(result),
     )
-edition.quote("trust-measured", "other-diffuser", "PSNR through the other diffuser")
+edition.quote(
+    "trust-measured", "other-diffuser", "PSNR through the other diffuser", higher_is_better=True
+)
 
 # %% [markdown]
 # ## What we found

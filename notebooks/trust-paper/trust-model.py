@@ -71,13 +71,14 @@ trained = result.models[LITERAL].module
 network = copy.deepcopy(trained).cpu().requires_grad_(False)
 body, vit = network.body, network.body.vit
 weights = {k.removeprefix("body.encoder."): v for k, v in tensor_files.state(network).items()}
-busiest = int(task.test.x.flatten(1).std(dim=1).argmax())
-y, x = task.scaled.test.y[[busiest]], task.test.x[busiest]
+shown = views.pictured(task)
+busiest = int(shown.test.x.flatten(1).std(dim=1).argmax())
+y, x = shown.scaled.test.y[[busiest]], shown.test.x[busiest]
 
 
 def show(caption, cmap="gray", **maps):
     panels = [plots.image(image, name.replace("_", " "), cmap=cmap) for name, image in maps.items()]
-    report.figure(panels, caption)
+    report.figure(panels, caption, taken_from=shown)
 
 
 def shape(tensor):
@@ -181,7 +182,7 @@ for stage, convolve in enumerate(body.stages):
 
 change = body.head(maps)[..., : x.shape[1], : x.shape[2]]
 estimate = (y if task.aligned else network.x_mean) + network.x_spread * change
-assert torch.allclose(estimate, network(task.test.y[[busiest]]), atol=1e-3)
+assert torch.allclose(estimate, network(shown.test.y[[busiest]]), atol=1e-3)
 show("The mean over channels, after each stage.", **stages)
 show(f"The last skip is {shape(skip[0])}.", last_skip=skip[0, 0], estimate=estimate[0], x=x)
 
@@ -215,7 +216,7 @@ report.source(trust.Skip, trust.Trust)
 y, x = task.test.pairs
 torch.manual_seed(seed)
 before = untrained(task, LITERAL, design)[0]
-show_attention(before, trained, task.test, "a small encoder", **views.basis(result))
+show_attention(before, trained, task, "a small encoder", **views.basis(result))
 
 # %% [markdown]
 # ## Does the decoder refine the image?

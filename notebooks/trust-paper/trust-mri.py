@@ -77,7 +77,8 @@ sampling = {"acceleration": acceleration, "centre_fraction": centre_fraction, "m
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
 task = recovery.standard_task("mri", data, **options, **sampling)
 views.describe_task(task, examples=0)
-image = task.test.x[len(task.test.x) // 2, 0]
+shown = views.pictured(task)
+image = shown.test.x[len(shown.test.x) // 2, 0]
 columns = operators.column_mask(image.shape[1], acceleration, centre_fraction, mask, seed)
 
 kspace = fftshift(fft2(ifftshift(image), norm="ortho"))  # with the zero frequency in the middle
@@ -97,6 +98,7 @@ report.figure(
         plots.image(y, "y", (0, 1)),
     ],
     "K-space is shown on a logarithmic scale.",
+    taken_from=shown,
 )
 report.source(operators.column_mask, operators.zero_filled)
 
@@ -124,6 +126,7 @@ else:
             *plots.images({"magnitude": whole.abs(), "undersampled": ghosted}),
         ],
         "One real slice (P. Larson, MIT licence). Undersampled, it scores {psnr:.1f} dB.",
+        taken_from="kspace-slice",
         psnr=recovery.score(ghosted, whole.abs(), float(whole.abs().max())).PSNR,
     )
 
@@ -158,6 +161,7 @@ report.table(
     pd.DataFrame(volumes).T.rename_axis("method"),
     "fastMRI's convention, for the first seed: errors are pooled over each volume. It sees "
     "{slices} slices of {count} volume(s) at {side} pixels: {which}.",
+    higher_is_better=views.DIRECTIONS | {"NMSE": False},
     slices=len(task.test.x),
     count=len(set(task.test.sources)),
     side=task.test.x.shape[-1],
@@ -227,6 +231,7 @@ with report.answer():
         plots.image(operators.zero_filled(kspace, regular), "every fourth column"),
         "Four copies lie on top of each other. A random mask smears the copies into a haze "
         "instead.",
+        taken_from=shown,
     )
 
 # %% [markdown]

@@ -80,12 +80,13 @@ report.figure(
         *plots.images({"a point in the middle": shadows[0], "a point off centre": shadows[1]}),
     ],
     "What the {cores:,} cores see of a single point.",
+    taken_from=[],
     cores=len(instrument.cores),
 )
 
 # %% [markdown]
-# The two shadows are the same pattern in different places, so the place of a point can be read from
-# its shadow. A neuron is many points, whose shadows add up.
+# Each point lights the cores through another part of the mask, so the place of a point can be read
+# from its shadow. A neuron is many points, whose shadows add up.
 
 # %% tags=["bookkeeping"]
 report.source(fibre.build_fibre, fibre.photograph)
@@ -110,13 +111,16 @@ centred = task.training.y[:512] - task.training.y.mean(dim=0)
 variances = torch.linalg.svdvals(centred.flatten(1)).square()
 whitening = Whitening(task.shapes[0], 128)
 whitening.fit(centred)
+shown = views.pictured(task)
+x, y = shown.test.x[1], shown.test.y[1]
 report.figure(
     [
-        plots.image(task.training.x[1], "x", (0, 1)),
-        plots.image(task.training.y[1], "y"),
-        plots.image(whitening(centred)[1], "y, whitened"),
+        plots.image(x, "x", (0, 1)),
+        plots.image(y, "y"),
+        plots.image(whitening(y[None] - task.training.y.mean(dim=0))[0], "y, whitened"),
     ],
     "The five strongest directions hold {share:.1%} of y's variance.",
+    taken_from=shown,
     share=float(variances[:5].sum() / variances.sum()),
 )
 
@@ -261,4 +265,5 @@ with report.answer():
         "dimmed",
         pd.DataFrame(dimmed).T.rename_axis("brightness"),
         "Percentages. Timidity buys a low FPR.",
+        higher_is_better=False,
     )

@@ -59,6 +59,7 @@ from illposed.recovery.tasks.crops import Crops
 from illposed.recovery.tasks.photos import other_photos
 from illposed.recovery.tuning import tuned
 from illposed.report import recovery_views as views
+from illposed.report.showcase import photo
 
 report.begin(seed)
 design = recovery.Design(channels, depth, width, pretrained=pretrained)
@@ -99,6 +100,7 @@ report.source(operators.measure_patches)
 
 # %% tags=["bookkeeping"]
 lesson = recovery.load_task("photos", data if hardest.patch_floor else "", size=64, pairs=200)
+shown = views.pictured(lesson)
 
 
 def patches(images):
@@ -115,12 +117,13 @@ Y0, X0 = Y - Y.mean(dim=0), X - X.mean(dim=0)
 
 W = torch.linalg.solve(Y0.T @ Y0 + 1e-6 * torch.eye(64), Y0.T @ X0)
 
-y = patches(lesson.test.y[:1]) - Y.mean(dim=0)
+y = patches(shown.test.y[:1]) - Y.mean(dim=0)
 by_ridge = picture(y @ W + X.mean(dim=0))
 
 library = recovery.fit(replace(lesson, structures=("patches",)), "Ridge", device=device)
-assert (by_ridge - library(lesson.test.y[:1])).abs().mean() < 0.01
-views.show_row(lesson, {"ridge": by_ridge}, "From a quarter of the numbers, and no network.")
+assert (by_ridge - library(shown.test.y[:1])).abs().mean() < 0.01
+caption = "From a quarter of the numbers, and no network."
+views.show_row(shown, {"ridge": by_ridge}, caption, with_measurement=True)
 
 # %% [markdown]
 # The picture is back, with some grain. Ridge's [prior](../terms.md#Prior) is the covariance of the
@@ -172,7 +175,7 @@ for _ in range(5000):
 
 assert (c - sparse.fista(D.T @ D, y @ D, penalty, 1000)).abs().mean() < 1e-3
 by_omp, by_ista = (picture(code @ cosines + X.mean(dim=0)) for code in (greedy, c))
-views.show_row(lesson, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Three priors.")
+views.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Three priors.")
 
 # %% [markdown]
 # The sparse solvers make textures out of single cosines. Their prior says that few patterns are
@@ -268,7 +271,13 @@ stretched = rows["per-image"]
 
 # %% tags=["bookkeeping"]
 by_storage = pd.DataFrame(rows).loc[["Floor", *again]]
-report.table("scaling", by_storage, "PSNR on {name}, by how y is stored.", name=hardest.name)
+report.table(
+    "scaling",
+    by_storage,
+    "PSNR on {name}, by how y is stored.",
+    higher_is_better=True,
+    name=hardest.name,
+)
 report.say(
     "Stretching each image takes ridge regression from {before:.1f} to {after:.1f} dB. The best "
     "method is then {best}, {gap:+.1f} dB from the floor.",
@@ -313,14 +322,22 @@ if hardest.measure is None:
 else:
     usual = result.table.PSNR[list(models)] - result.table.PSNR.Ridge
     both = pd.DataFrame({"test images": usual, "cats": pd.DataFrame(leads).mean()})
-    report.table("categories", both, "PSNR less that of the category's own ridge regression.")
-    large = next(iter(cats.values()))[0]
+    report.table(
+        "categories",
+        both,
+        "PSNR less that of the category's own ridge regression.",
+        higher_is_better=True,
+    )
+    origin = "photos" if report.may_picture("photos") else "free-photos"
+    large = next(iter(cats.values()))[0] if origin == "photos" else photo("chelsea", size, colour)
     large = large[:, : large.shape[1] // size * size, : large.shape[2] // size * size]
     pictures = {"target": large} | {
         name: inspection.tile_by_tile(lambda t, model=model: model(hardest.measure(t)), large, size)
         for name, model in models.items()
     }
-    report.figure(plots.images(pictures, (0, 1), width=270), "Our Figs 13 and 14.")
+    report.figure(
+        plots.images(pictures, (0, 1), width=270), "Our Figs 13 and 14.", taken_from=origin
+    )
     if "TRUST-literal" in leads:
         change = (leads["TRUST-literal"] - usual["TRUST-literal"]).set_axis(on_cats.test.sources)
         change = effect(change, unit="picture")
@@ -356,7 +373,10 @@ with report.answer():
         for n in counts
     }
     report.table(
-        "few-pairs", pd.Series(few, name="PSNR").rename_axis("pairs"), "Ridge regression alone."
+        "few-pairs",
+        pd.Series(few, name="PSNR").rename_axis("pairs"),
+        "Ridge regression alone.",
+        higher_is_better=True,
     )
 
 # %% [markdown]
@@ -396,4 +416,9 @@ with report.answer():
         return lambda y: training.x[torch.cdist(y.flatten(1), known).argmin(dim=1)]
 
     own = compare(hardest, entries([nearest_neighbour], design, schedule), 1, device)
-    report.table("own-method", own.table[["PSNR", "SSIM"]], "Remembering is not recovering.")
+    report.table(
+        "own-method",
+        own.table[["PSNR", "SSIM"]],
+        "Remembering is not recovering.",
+        higher_is_better=True,
+    )

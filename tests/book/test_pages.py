@@ -1,6 +1,8 @@
 """A real chapter, on a reader's own file, in a real browser with no network."""
 
 import io
+import shlex
+import zipfile
 
 import h5py
 import numpy as np
@@ -39,11 +41,10 @@ def test_a_page_works_offline(tmp_path, command):
         page.wait_for_function(
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
         )
-        assert (
-            product.stem in page.inner_text(".ip-caveat") and not page.locator("main img").count()
-        )
-        assert page.locator(".math:has(svg)").count() == page.locator(".math").count() > 5
-        assert not page.locator("[data-mjx-error], .stream").count()
+        assert product.stem in page.inner_text(".ip-caveat")
+        assert not page.locator("main img:visible, img[src=x]").count()
+        assert page.locator(".math:has(math)").count() == page.locator(".math").count() > 5
+        assert not page.locator("mark, .stream").count()
 
         with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
         picture = with_slider.locator(".ip-picture").first
@@ -56,6 +57,14 @@ def test_a_page_works_offline(tmp_path, command):
         assert any(after.tobytes() != middle.tobytes() for after in redrawn)
         picture.hover()
         page.locator(".bk-tooltip-content", has_text="value").first.wait_for()
+
+        with page.expect_download() as download:
+            page.get_by_role("link", name="with its results").click()
+        with zipfile.ZipFile(download.value.path()) as zipped:
+            assert zipped.read("metrics.ipynb") == (out / "notebooks/metrics.ipynb").read_bytes()
+        assert shlex.split(page.inner_text(".command"))[-3:] == ["-p", "scenes", str(product)]
+        assert "Not from this run" in page.inner_text(".ip-claim")
+        assert "The edition, not this run" in page.inner_text(".quoted")
 
         page.click("#fold")
         assert not page.locator("details.main[open]").count()

@@ -55,7 +55,7 @@ def run_here(script, given, monkeypatch):
         outputs.append((bundle["text/html"], bundle.get(RECORD, {})))
 
     monkeypatch.setattr("IPython.display.display", display)
-    monkeypatch.setattr("illposed.plots.embedding.embed", lambda _: "")
+    monkeypatch.setattr("illposed.plots.embedding.embed", lambda *_: "")
     monkeypatch.setattr("illposed.report.begin", lambda *_: None)
     for cell in jupytext.read(script).cells:
         if cell.cell_type == "code":

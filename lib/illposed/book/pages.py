@@ -1,90 +1,102 @@
 """The report's pages, made from its executed notebooks. They work from a folder, offline."""
 
 import functools
-import html
-import re
-import unicodedata
+import json
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import nbformat
 from markupsafe import Markup
-from pygments.formatters import HtmlFormatter
 
-from illposed.book import cell_pictures, findings, record, teaching
-from illposed.book.chapters import GUIDES, part_of, position
+from illposed.book import body, charts, commands, findings, front, notebooks, record, search
+from illposed.book.chapters import GUIDES, ORDER, part_of, position
+from illposed.book.edition import reword
 from illposed.book.execution import records
 from illposed.book.folder import Change, as_json
 from illposed.data.catalogue import manifest
 from illposed.notation import typeset
 from illposed.paths import bundled
-from illposed.report import claims, prose
-from illposed.report.display import RECORD
+from illposed.report import claims, edition, prose
 from illposed.report.latex import as_latex
 from illposed.report.tables import as_csv
 
 _HERE = Path(__file__).parent
-_BOKEH = ("bokeh.min.js", "bokeh-widgets.min.js", "bokeh-mathjax.min.js")
+_BOKEH = ("bokeh.min.js", "bokeh-widgets.min.js")
 
 
 def write_report(out: Path) -> None:
     """Every page and table, from the executed notebooks."""
     with record.changing(out) as change:
+        if change.record.get("edition"):
+            reword(change)
+    with record.changing(out) as change:
+        put_assets(change)
         put_pages(change, change.record["chapters"])
 
 
 def put_pages(change: Change, names: Container[str], fresh: dict[str, Any] | None = None) -> None:
     """The overview, and these chapters' pages and tables. `fresh` notebooks are not on disk yet."""
-    run, found = change.record, []
+    run, found, executed = change.record, [], {}
+    is_edition = run.get("edition", False)
     chapters = [
         run["chapters"][name] | {"name": name, "part": part_of(name)}
         for name in sorted(run["chapters"], key=position)
     ]
     profiles = list(dict.fromkeys(chapter["profile"] for chapter in chapters))
     run["profile"] = profiles[0] if len(profiles) == 1 else "mixed"
-    for number, chapter in enumerate(chapters):
+    book = {"chapters": chapters, "is_edition": is_edition}
+    quoted = {} if is_edition else _claims_of_the_edition()
+    for chapter in chapters:
         name = chapter["name"]
-        notebook = (fresh or {}).get(name) or read_notebook(change.out, name)
-        if notebook is None:
-            chapter["is_damaged"] = True
-            continue
-        held = records(notebook)
-        found += [claims.stored(entry, name) for entry in held if entry["kind"] == "claim"]
-        if name not in names or (name in run["failures"] and f"{name}.html" in run["written"]):
-            continue
-        is_tool, tables = chapter.get("is_tool", False), [e for e in held if e["kind"] == "table"]
-        body, contents = _with_anchors(_linked(_body(notebook, is_tool)))
-        context = {
-            "chapter": chapter,
-            "body": Markup(body),
-            "contents": contents,
-            "tables": put_tables(change, name, tables, is_tool),
-            "previous": chapters[number - 1] if number else None,
-            "following": chapters[number + 1] if number + 1 < len(chapters) else None,
-        }
-        change.put(f"{name}.html", render("chapter.html.j2", chapters=chapters, **context))
-    context = {"run": run, "claims": found, "tallies": claims.tallies(found)}
-    change.put(
-        "index.html", render("index.html.j2", chapters=chapters, profiles=profiles, **context)
-    )
+        notebook = (fresh or {}).get(name) or notebooks.read(change.out, name, is_edition)
+        chapter["is_damaged"] = notebook is None
+        chapter["quotes"] = not is_edition and edition.is_quoted_by(chapter["profile"])
+        chapter["quoted"] = quoted.get(name, {}) if chapter["quotes"] else {}
+        if notebook is not None:
+            executed[name] = notebook
+            found += [claims.stored(e, name) for e in records(notebook) if e["kind"] == "claim"]
+    for chapter in chapters:
+        name = chapter["name"]
+        keeps_its_page = name in run["failures"] and f"{name}.html" in run["written"]
+        if name in names and name in executed and not keeps_its_page:
+            _put_chapter(change, chapter, executed[name], book)
+    context = {"run": run, "claims": found, "tallies": claims.tallies(found), "profiles": profiles}
+    context["absent"] = [name for name in ORDER if name not in run["chapters"]]
+    papers = front.papers(found, executed)
+    change.put("index.html", render("index.html.j2", papers=papers, **context, **book))
     for file, title in GUIDES.items():
         text = (bundled("notebooks") / file).read_text(encoding="utf-8")
-        body = Markup(_with_anchors(_linked(typeset(prose.markdown(text))))[0])
-        change.put(
-            _page_of(file), render("guide.html.j2", chapters=chapters, title=title, body=body)
-        )
+        markup, page = body.of_guide(text, run["chapters"]).markup, body.page_of(file)
+        change.put(page, render("guide.html.j2", title=title, body=Markup(markup), **book))
+        change.put(f"search/{page}.js", search.as_script(page, title, markup))
     change.put("claims.json", as_json(found))
     change.put("findings.md", findings.as_markdown(chapters, found))
 
 
-def read_notebook(out: Path, name: str) -> Any:
-    """A chapter's executed notebook; None if it is missing or damaged."""
-    try:
-        return nbformat.v4.reads((out / "notebooks" / f"{name}.ipynb").read_bytes())
-    except (OSError, ValueError, AttributeError):
-        return None
+def _put_chapter(
+    change: Change, chapter: dict[str, Any], notebook: Any, book: dict[str, Any]
+) -> None:
+    name, page = chapter["name"], f"{chapter['name']}.html"
+    made = body.of_chapter(notebook, chapter, change.record["chapters"], chapter["quoted"])
+    change.put(f"search/{page}.js", search.as_script(page, chapter["title"], made.markup))
+    markup = made.markup
+    if chapter["quoted"]:
+        markup = charts.beside(markup, edition.folder() / "charts" / name)
+    tables = [entry for entry in records(notebook) if entry["kind"] == "table"]
+    put_tables(change, name, tables, chapter.get("is_tool", False))
+    neighbours = [None, *book["chapters"], None]
+    place = neighbours.index(chapter)
+    context = {
+        "chapter": chapter,
+        "body": Markup(markup),
+        "contents": made.contents,
+        "notebook": notebooks.without_results(notebook),
+        "has_zip": not book["is_edition"] and f"notebooks/{name}.zip" in change.record["written"],
+        "previous": neighbours[place - 1],
+        "following": neighbours[place + 1],
+    }
+    change.put(page, render("chapter.html.j2", **context, **book))
 
 
 def put_tables(
@@ -102,16 +114,31 @@ def put_tables(
 
 
 def put_assets(change: Change) -> None:
+    """The edition holds no script but ours."""
     from bokeh.util.paths import static_path
 
-    sources = [static_path() / "js" / name for name in _BOKEH]
-    sources += [*(_HERE / "static").iterdir(), *(_HERE.parent / "report" / "static").iterdir()]
-    colours = "\n".join(HtmlFormatter(style="friendly").get_token_style_defs(".highlight"))
-    change.put_all("assets", {"code.css": colours} | {s.name: s.read_bytes() for s in sources})
+    sources = [*(_HERE / "static").iterdir(), *(_HERE.parent / "report" / "static").iterdir()]
+    if not change.record.get("edition"):
+        sources += [static_path() / "js" / name for name in _BOKEH]
+    change.put_all("assets", {source.name: source.read_bytes() for source in sources})
 
 
 def render(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(**context)
+
+
+def _claims_of_the_edition() -> dict[str, dict[str, Any]]:
+    """By chapter, and then by text."""
+    path, found = edition.folder() / "claims.json", dict[str, dict[str, Any]]()
+    for claim in json.loads(path.read_bytes()) if path.exists() else ():
+        found.setdefault(claim["chapter"], {})[claim["claim"]] = claim
+    return found
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
 @functools.cache
@@ -120,61 +147,19 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["markdown"] = lambda text: Markup(prose.markdown(text))
+    environment.filters.update(
+        markdown=lambda text: Markup(prose.markdown(text)),
+        typeset=lambda text: Markup(typeset(str(Markup.escape(text)))),
+        duration=_duration,
+    )
     environment.globals.update(
         datasets=manifest.datasets(),
         changes=findings.changes,
+        commands=commands,
+        anchor=claims.anchor,
         meaning=claims.meaning,
         outcomes=claims.OUTCOMES,
         rule=findings.RULE,
-        guides={_page_of(file): title for file, title in GUIDES.items()},
+        guides={body.page_of(file): title for file, title in GUIDES.items()},
     )
     return environment
-
-
-def _body(notebook: Any, is_folded: bool) -> str:
-    from nbconvert import TemplateExporter
-
-    exporter = TemplateExporter(
-        raw_template=(_HERE / "templates" / "cells.html.j2").read_text(encoding="utf-8"),
-        filters={
-            "markdown": prose.markdown,
-            "python": prose.python,
-            "cell_markdown": lambda cell: typeset(cell_pictures.markdown(cell)),
-            "stubbed": teaching.stubbed,
-        },
-    )
-    return exporter.from_notebook_node(notebook, {"record": RECORD, "folded": is_folded})[0]
-
-
-def _page_of(file: str) -> str:
-    """It keeps the suffix, so that a reader's chapter may be named `terms`."""
-    return f"{file}.html"
-
-
-def _linked(body: str) -> str:
-    """Links to notebooks and guides, which work in JupyterLab, lead to their pages instead."""
-
-    def page(found: re.Match) -> str:
-        file, place = found[1], found[2].lower()
-        if file in GUIDES:
-            return f'<a class="term" href="{_page_of(file)}{place}"'
-        if file.endswith(".ipynb"):
-            return f'<a class="chapter" href="{file.removesuffix(".ipynb")}.html{place}"'
-        return found[0]
-
-    return re.sub(r'<a href="(?:[\w.-]+/)*([\w.-]+)((?:#[^"]*)?)"', page, body)
-
-
-def _with_anchors(body: str) -> tuple[str, list[tuple[str, str]]]:
-    """Give each section heading an id, and list (id, text) for the contents."""
-    contents: dict[str, str] = {}
-
-    def anchored(match: re.Match) -> str:
-        text = html.unescape(re.sub(r"<[^>]+>", "", match[1]))
-        anchor = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).lower()).strip("-")
-        anchor += f"-{len(contents)}" if anchor in contents else ""
-        contents[anchor] = text
-        return f'<h2 id="{anchor}">{match[1]}</h2>'
-
-    return re.sub(r"<h2>(.*?)</h2>", anchored, body), list(contents.items())

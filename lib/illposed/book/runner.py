@@ -17,13 +17,23 @@ import nbformat
 from dask.system import CPU_COUNT
 
 from illposed import atomic, own
-from illposed.book import cell_pictures, execution, pages, record
+from illposed.book import (
+    cell_pictures,
+    edition,
+    execution,
+    notebooks,
+    origin,
+    pages,
+    record,
+    slimming,
+)
 from illposed.book.chapters import TOOLS, Chapter
 from illposed.book.folder import Change
 from illposed.book.settings import Profile
 from illposed.errors import InputError
 from illposed.progress import STATUS_VARIABLE
 from illposed.report.display import FILES_VARIABLE, PROFILE_VARIABLE
+from illposed.report.permissions import EDITION_VARIABLE
 from illposed.report.provenance import stamp
 
 _MOST_JOBS = 4
@@ -41,6 +51,7 @@ class Job:
     failure: str | None = None
     is_written: bool = False  # whether its page stands for these values, perhaps with a failure
     cell: str = field(default="starting", repr=False)
+    is_edition: bool = False
 
 
 def run_jobs(
@@ -58,18 +69,15 @@ def run_jobs(
     for out in folders:
         with record.changing(out) as change:
             names = [job.chapter.name for job in jobs if job.out == out]
-            kinds = ("{}.html", "notebooks/{}.ipynb", "failed/{}.ipynb")
+            edition.check_kind(change, any(job.is_edition for job in jobs if job.out == out))
+            kinds = ("{}.html", "notebooks/{}.ipynb", "notebooks/{}.zip", "failed/{}.ipynb")
             change.check(kind.format(name) for name in names for kind in kinds)
             change.check(["index.html", "claims.json", "findings.md"])
             pages.put_assets(change)
     due: deque[tuple[Job, str, dict[str, Any]]] = deque()
     for job in jobs:
         inputs = record.inputs(job.chapter, job.values, profile.name)
-        if (
-            reason := "--force was given"
-            if force
-            else record.why_run(job.out, job.chapter.name, inputs)
-        ):
+        if reason := "--force was given" if force else _why_run(job, inputs):
             due.append((job, reason, inputs))
         else:
             job.is_written = True
@@ -84,6 +92,12 @@ def run_jobs(
             _write_reports(folders)
             raise
     _write_reports(folders)
+
+
+def _why_run(job: Job, inputs: dict[str, Any]) -> str | None:
+    if job.is_edition:
+        return edition.why_stale(record.read(job.out), job.chapter, job.values)
+    return record.why_run(job.out, job.chapter.name, inputs)
 
 
 def _write_reports(folders: list[Path]) -> None:
@@ -161,12 +175,13 @@ class _Pool:
         environment = dict.fromkeys(_THREAD_VARIABLES, str(self.threads)) | dict(os.environ)
         environment |= {STATUS_VARIABLE: str(status), FILES_VARIABLE: str(files)}
         environment |= {PROFILE_VARIABLE: inputs["profile"], "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        environment[EDITION_VARIABLE] = "1" * job.is_edition
 
         def tell(cell: str) -> None:
             job.cell = cell
             status.write_text("")
 
-        started, clock = datetime.now(UTC), time.monotonic()
+        started, clock, commit = datetime.now(UTC), time.monotonic(), origin.commit()
         result = execution.execute(job.chapter, job.values, environment, tell)
         if self.stopping:
             return
@@ -177,13 +192,16 @@ class _Pool:
         entry = inputs | {
             "changed": {key: value for key, value in job.values.items() if value != preset[key]},
             "threads": int(environment[_THREAD_VARIABLES[0]]),
+            "commit": commit,
+            "machine": origin.machine(),
             "started": started.isoformat(timespec="seconds"),
             "seconds": round(time.monotonic() - clock, 1),
         }
         with record.changing(job.out) as change:
             if result.failure:
                 job.failure = change.record["failures"][name] = result.failure
-                change.put(f"failed/{name}.ipynb", nbformat.writes(result.notebook))
+                if not job.is_edition:  # its traceback holds this machine's paths
+                    change.put(f"failed/{name}.ipynb", nbformat.writes(result.notebook))
             else:
                 _put_chapter(change, job, entry, result.notebook, files)
         job.is_written = not result.failure
@@ -207,6 +225,12 @@ def _put_chapter(
         job.failure = "; ".join(f"{', '.join(tasks)}: {why}" for why, tasks in crashed.items())
     pictures = cell_pictures.attach(notebook, chapter.path.parent)
     saved = {p.relative_to(files).as_posix(): p for p in sorted(files.rglob("*")) if p.is_file()}
+    if job.is_edition:
+        slimming.slim(change, name, notebook)
+        provenance |= {"files": {}, "code": edition.code_digest(chapter)}
+        provenance["scripts"] = slimming.scripts()
+    if not chapter.is_bundled:
+        provenance["path"] = str(chapter.path)
     title, summary = chapter.opening
     change.record["failures"].pop(name, None)
     change.record["chapters"][name] = (
@@ -222,7 +246,7 @@ def _put_chapter(
             "outputs": list(saved),
         }
     )
-    change.put(f"notebooks/{name}.ipynb", nbformat.writes(notebook))
+    notebooks.put(change, name, notebook)
     change.put_all(f"files/{name}", saved)
     change.remove(f"failed/{name}.ipynb")
     pages.put_pages(change, [name], {name: notebook})

@@ -7,8 +7,8 @@ from typing import Any
 from markupsafe import Markup
 
 from illposed import atomic
+from illposed.book import body, commands, notebooks, pages, record
 from illposed.book import folder as folders
-from illposed.book import pages, record
 from illposed.book.chapters import Chapter
 from illposed.book.execution import records
 from illposed.book.runner import Job
@@ -52,7 +52,7 @@ def write_comparison(out: Path, parameter: str, jobs: dict[str, Job], profile: s
     by_name: dict[str, dict[str, dict[str, Any]]] = {}
     verdicts: dict[str, dict[str, str]] = {}
     for value, job in jobs.items():
-        for entry in [] if job.failure else records(pages.read_notebook(job.out, chapter.name)):
+        for entry in [] if job.failure else records(notebooks.read(job.out, chapter.name)):
             if entry["kind"] == "table":
                 by_name.setdefault(entry["name"], {})[value] = entry
             elif entry["kind"] == "claim":
@@ -66,11 +66,24 @@ def write_comparison(out: Path, parameter: str, jobs: dict[str, Job], profile: s
         profile=profile,
         jobs=jobs,
         verdicts=verdicts,
-        tables={table["name"]: Markup(tables.as_html(table)) for table in joined},
+        tables={
+            table["name"]: Markup(body.with_downloads(tables.as_html(table), table, chapter.name))
+            for table in joined
+        },
+        command=_command(parameter, jobs),
     )
     with folders.changing(out, "sweep.json", _read) as change:
         pages.put_tables(change, chapter.name, joined)
         change.put("index.html", page)
+
+
+def _command(parameter: str, jobs: dict[str, Job]) -> str | None:
+    """From the record of any run that finished."""
+    for job in (job for job in jobs.values() if not job.failure):
+        entry = record.read(job.out)["chapters"][job.chapter.name] | {"name": job.chapter.name}
+        values = (f"[{text}]" if "," in text and text[0] != "[" else text for text in jobs)
+        return commands.rerun(entry, "sweep", {parameter: ",".join(values)})
+    return None
 
 
 def _read(out: Path) -> dict[str, Any]:
@@ -105,4 +118,5 @@ def _joined(name: str, parameter: str, runs: dict[str, dict[str, Any]]) -> dict[
         "keys": [*keys, parameter],
         "columns": columns,
         "rows": rows,
+        "directions": table.get("directions", {}),
     }

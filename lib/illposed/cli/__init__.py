@@ -24,6 +24,8 @@ app.command("list")(reports.list_chapters)
 for _command in (
     reports.run,
     reports.sweep,
+    reports.edition,
+    reports.restyle,
     reports.init,
     fusion.fuse,
     fusion.score,

@@ -1,4 +1,4 @@
-"""`illposed list`, `run`, `sweep` and `init`."""
+"""`illposed list`, `run`, `sweep`, `edition`, `restyle` and `init`."""
 
 import json
 import shutil
@@ -89,6 +89,56 @@ def sweep(
     _execute(list(work.values()), preset, jobs, force)
     sweeps.write_comparison(folder, name, work, profile)
     _conclude(list(work.values()), folder)
+
+
+def edition(
+    chapters: Annotated[
+        list[str] | None, typer.Argument(help="Names of chapters or parts; by default, all.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only say which pages are older than their code.")
+    ] = False,
+    profile: ProfileName = "thorough",
+    out: Annotated[Path, typer.Option(help="The edition's folder.")] = Path("reports/edition"),
+    force: Force = False,
+    jobs: Jobs = None,
+) -> None:
+    """Renew the edition: a report that can be published, and read with nothing installed."""
+    from illposed.book import record, settings
+    from illposed.book.chapters import select
+    from illposed.book.edition import why_stale
+
+    preset, folder = settings.load_profile(profile), out.expanduser()
+    values = settings.resolve(select(chapters or []), preset, None, {})
+    if foreign := [chapter.path for chapter in values if not chapter.is_bundled]:
+        raise InputError(f"{foreign[0]} is not a chapter of the book. `illposed run` takes it.")
+    if check:
+        run = record.read(folder)
+        if not run.get("edition"):
+            raise InputError(f"{folder} holds no edition. Name its folder with --out.")
+        reasons = {c.name: why_stale(run, c, own) for c, own in values.items()}
+        for name, reason in reasons.items():
+            print(f"{name:18}{f'must run: {reason}' if reason else 'up to date'}")
+        raise typer.Exit(any(reasons.values()))
+    from illposed.book.runner import Job
+
+    work = [
+        Job(chapter, own, folder, chapter.name, is_edition=True) for chapter, own in values.items()
+    ]
+    _execute(work, preset, jobs, force)
+    _conclude(work, folder)
+
+
+def restyle(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("reports/edition"),
+) -> None:
+    """Write a report's pages again, in today's style, without running anything."""
+    from illposed.book.pages import write_report
+
+    if not ((folder := folder.expanduser()) / "run.json").is_file():
+        raise InputError(f"{folder} holds no report: it has no run.json.")
+    write_report(folder)
+    _conclude([], folder)
 
 
 def init(

@@ -14,6 +14,8 @@ from illposed.recovery.tasks.task import Task
 from illposed.recovery.units import UnitsWarning
 from illposed.report.claims import claim
 from illposed.report.display import figure
+from illposed.report.permissions import may_picture
+from illposed.report.showcase import pictured
 from illposed.report.tables import table
 
 Checked = Mapping[str, tuple[Model, Task]]
@@ -30,7 +32,8 @@ def show_flags(checked: Checked, others: Mapping[str, Tensor]) -> None:
         rows[name] = {k: 100 - 100 * model.check(v).familiar.mean() for k, v in cases.items()}
     flags = pd.DataFrame(rows).T.rename_axis("instrument")
     flags = flags.reindex(columns=dict.fromkeys([SAME, OTHER, *flags]))
-    table("flags", flags, "Percent of the test measurements that are unfamiliar.", digits=0)
+    caption, ways = "Percent of the test measurements that are unfamiliar.", {SAME: False}
+    table("flags", flags, caption, digits=0, higher_is_better=dict.fromkeys(flags, True) | ways)
     alarms, found = flags[SAME].max(), flags[OTHER].min()
     claim(
         "The checks flag 90% of another instrument's measurements, and at most 10% of their own.",
@@ -45,28 +48,13 @@ def show_flags(checked: Checked, others: Mapping[str, Tensor]) -> None:
 
 
 def show_error_maps(checked: Checked) -> None:
-    rows, frames = {}, dict[int, list]()
+    rows = {}
     for name, (model, task) in checked.items():
-        with warnings.catch_warnings(action="ignore", category=UnitsWarning):
-            images = model(task.test.y)
-        rows[name] = error_map_scores(model, task, images / task.x_scale)
-        if not frames:
-            bounds, errors = (
-                model.error_map(images[:3]),
-                (images - task.test.x * task.x_scale).abs(),
-            )
-            limits = (0, float(bounds.max()))
-            frames = {
-                n + 1: [
-                    plots.image(images[n] / task.x_scale, f"{name}: estimate", (0, 1), width=240),
-                    plots.image(
-                        bounds[n].mean(dim=0), "predicted bound", limits, "magma", width=240
-                    ),
-                    plots.image(errors[n].mean(dim=0), "true error", limits, "magma", width=240),
-                ]
-                for n in range(len(bounds))
-            }
-    figure(plots.slider("test image", frames), "The bound is made from the estimate alone.")
+        rows[name] = error_map_scores(model, task, _estimates(model, task) / task.x_scale)
+    for name, (model, task) in checked.items():
+        if may_picture(shown := pictured(task)):
+            _show_bounds(name, model, shown)
+            break
     scores = pd.DataFrame(rows).T.rename_axis("instrument")
     table(
         "error-maps",
@@ -74,6 +62,7 @@ def show_error_maps(checked: Checked) -> None:
         "The share of test pixels within their bound, which aims at {aim:.0%}. Then the AUC of the "
         "bound for the worst tenth of the pixels, and for invented pixels among the bright ones.",
         digits=2,
+        higher_is_better={column: True for column in scores if "AUC" in column},
         aim=COVERAGE,
     )
     low, high = scores.coverage.min(), scores.coverage.max()
@@ -95,3 +84,24 @@ def show_error_maps(checked: Checked) -> None:
         evidence="experiment" if len(found) else "none",
         data=", ".join(found.index),
     )
+
+
+def _estimates(model: Model, task: Task) -> Tensor:
+    with warnings.catch_warnings(action="ignore", category=UnitsWarning):
+        return model(task.test.y)
+
+
+def _show_bounds(name: str, model: Model, task: Task) -> None:
+    images = _estimates(model, task)
+    bounds, errors = model.error_map(images[:3]), (images - task.test.x * task.x_scale).abs()
+    limits = (0, float(bounds.max()))
+    frames = {
+        n + 1: [
+            plots.image(images[n] / task.x_scale, f"{name}: estimate", (0, 1), width=240),
+            plots.image(bounds[n].mean(dim=0), "predicted bound", limits, "magma", width=240),
+            plots.image(errors[n].mean(dim=0), "true error", limits, "magma", width=240),
+        ]
+        for n in range(len(bounds))
+    }
+    caption = "The bound is made from the estimate alone."
+    figure(plots.slider("test image", frames), caption, taken_from=task)

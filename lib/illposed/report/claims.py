@@ -3,6 +3,7 @@
 import html
 import os
 import re
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -144,15 +145,25 @@ def grounds(record: dict[str, Any]) -> str:
     return parts
 
 
-def as_html(record: dict[str, Any]) -> str:
+def anchor(record: dict[str, Any]) -> str:
+    return f"claim-{zlib.crc32(record['claim'].encode()):08x}"
+
+
+def as_html(record: dict[str, Any], in_edition: dict[str, Any] | None = None) -> str:
     facts = {"Paper": record["theirs"], "Here": record["ours"]}
     facts["Verdict"] = meaning(record)
     listed = "".join(f"<dt>{k}</dt><dd>{html.escape(v)}</dd>" for k, v in facts.items() if v)
+    if in_edition:
+        listed += (
+            f'<dt>Edition</dt><dd class="ip-quoted">{_badge(in_edition)} '
+            f"<i>Not from this run.</i> {html.escape(in_edition['ours'])}</dd>"
+        )
     basis = html.escape(grounds(record))
     basis = basis and f"<details><summary>What it rests on</summary>{basis}</details>"
     owner = "Our own claim" if record["owner"] == PROJECT else f"A claim of {record['owner']}"
     return (
-        f'<aside class="ip-claim"><header>{_badge(record)} <span>{html.escape(owner)}</span> '
+        f'<aside class="ip-claim" id="{anchor(record)}">'
+        f"<header>{_badge(record)} <span>{html.escape(owner)}</span> "
         f"<cite>{html.escape(record['source'])}</cite></header>"
         f"<p>{html.escape(record['claim'])}</p><dl>{listed}</dl>{basis}</aside>"
     )

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from illposed.notation import typeset
-from illposed.report import parameters, prose
+from illposed.report import parameters, permissions, prose
 
 RECORD = "application/vnd.illposed+json"
 PROFILE_VARIABLE, FILES_VARIABLE = "ILLPOSED_PROFILE", "ILLPOSED_FILES"  # set by the runner
@@ -71,18 +71,26 @@ def note(template: str, /, **values: Any) -> None:
     _paragraph("caveat", template, values)
 
 
-def figure(panels: Any, caption: str = "", /, **values: Any) -> None:
+def figure(panels: Any, caption: str = "", /, *, taken_from: Any = None, **values: Any) -> None:
     """Show a HoloViews object, or a list of them side by side. HoloMaps share one slider.
 
-    Those in a tuple within the list stay together, one above the other.
+    Those in a tuple within the list stay together, one above the other. Images are `taken_from`
+    a scene, a task or named data sets; the edition leaves out any that do not say so.
     """
-    from illposed.plots.embedding import embed
+    from illposed.plots import embedding
 
     text = prose.markdown(prose.fill(caption, values))
-    publish(
-        f'<figure class="ip-figure">{embed(panels)}<figcaption>{text}</figcaption></figure>',
-        caption,
-    )
+    if permissions.is_edition() and embedding.has_images(panels):
+        if not permissions.may_picture(taken_from):
+            return withhold()
+        text += permissions.credit(taken_from)
+    content = embedding.embed(panels, is_in_report())
+    publish(f'<figure class="ip-figure">{content}<figcaption>{text}</figcaption></figure>', caption)
+
+
+def withhold() -> None:
+    line = "A figure is left out, since the edition may not show its data. A run of yours has it."
+    publish(f'<p class="ip-withheld"><small>{line}</small></p>', line)
 
 
 def source(*objects: Callable) -> None:
@@ -111,9 +119,10 @@ def _scripts_and_style(mode: Any) -> str:
     from bokeh.resources import Resources
 
     static = resources.files(__package__) / "static"
-    style, viewer = ((static / name).read_text("utf-8") for name in ("outputs.css", "viewer.js"))
+    names = ("outputs.css", "figures.js", "viewer.js")
+    style, *scripts = ((static / name).read_text("utf-8") for name in names)
     bokeh = Resources(mode=mode, components=["bokeh", "bokeh-widgets"]).render_js()
-    return f"<style>{style}</style>{bokeh}<script>{viewer}</script>"
+    return f"<style>{style}</style>{bokeh}<script>{''.join(scripts)}</script>"
 
 
 def _files_folder() -> Path:

@@ -12,6 +12,7 @@ from illposed import plots
 from illposed.data.catalogue.fetch import requested
 from illposed.data.catalogue.manifest import expand
 from illposed.data.catalogue.open_scenes import INFERRED_UP_TO, REPAIRED
+from illposed.pansharpening.indices import INDICES
 from illposed.pansharpening.methods import METHODS
 from illposed.pansharpening.reading.sources import SceneList
 from illposed.pansharpening.scene import Scene
@@ -22,6 +23,7 @@ from illposed.report import experiments
 from illposed.report.display import figure, note, publish
 from illposed.report.tables import table
 
+DIRECTIONS = {name: index.higher_is_better for name, index in INDICES.items()}
 NEEDS_WAVELENGTHS = "D_ρ^PAN needs wavelengths, with some bands in the PAN's range."
 
 

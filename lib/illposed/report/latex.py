@@ -56,7 +56,8 @@ def as_latex(record: dict[str, Any], timings: bool = False) -> str | None:
     )
     columns = [[_cell(*cell, header[n] == "index") for cell in texts[n]] for n in texts]
     body = [_line(cells) for cells in zip(*columns, strict=True)]
-    arrows = {name: r"$\uparrow$" if up else r"$\downarrow$" for name, up in best.items()}
+    ways = record.get("directions", best)
+    arrows = {name: r"$\uparrow$" if up else r"$\downarrow$" for name, up in ways.items()}
     head = _line(_cell(header[n], False, True) + arrows.get(header[n], "") for n in texts)
     # The caption is Markdown in which the reader's text is already made of entities.
     caption = escaped(html.unescape(re.sub(r"[*`]", "", record["caption"])))

@@ -2,14 +2,16 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
-from illposed import own, parallel
+from illposed import cache, own, parallel
 from illposed.data import guards
 from illposed.data.catalogue import fetch
-from illposed.fingerprints import fingerprint
+from illposed.fingerprints import fingerprint, own_digests
 from illposed.paths import cache_root
+from illposed.report.permissions import is_edition
 
 _LARGEST_CHECKSUMMED = 2**28  # bytes
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/", f"{Path.home()}/.")
@@ -43,10 +45,12 @@ def summary(device: str, outputs: Path) -> dict[str, Any]:
         "data": fetch.requested,
         "files": files,
         "device": "cpu" if device == "auto" else device,
+        "processor_seconds": round(time.process_time(), 1),
+        "reused_seconds": round(cache.reused_seconds(), 1),
         "own_code": sorted(own.used),
         "refused": parallel.refused,
         "crashed": parallel.crashed,
-    }
+    } | ({"modules": own_digests(list(sys.modules))} if is_edition() else {})
 
 
 def stamp(path: Path) -> str:

@@ -78,6 +78,7 @@ def compare_with_paper(name: str, result: Comparison, section: str, published: b
         theirs[scores].add_prefix("paper's ").join(ours[scores].add_prefix("our ")),
         "{label}. The data differ, so compare the order. Our TRUST is TRUST-literal, and a dash "
         "was not run.",
+        higher_is_better=True,
         label=label,
     )
     paper = {"source": f"TRUST {section}, Table 1"}

@@ -21,15 +21,18 @@ from illposed.recovery.scores import BRIGHT, DARK, HIGHER_IS_BETTER, hallucinate
 from illposed.recovery.storage import save_model
 from illposed.recovery.tasks.task import Task
 from illposed.recovery.tuning import TRIAL_SHARE
-from illposed.report import edition
+from illposed.report import edition, permissions
 from illposed.report.display import figure, note, output_path, say
 from illposed.report.recovery_claims import LINEAR
 from illposed.report.recovery_claims import basis as basis
 from illposed.report.recovery_claims import compare_with_paper as compare_with_paper
 from illposed.report.recovery_claims import gap_text as gap_text
+from illposed.report.showcase import pictured as pictured
+from illposed.report.showcase import pictured_result as pictured_result
 from illposed.report.tables import table
 
 TRUST = LINEAR
+DIRECTIONS = HIGHER_IS_BETTER | {"FPR, %": False}
 _QUOTED = ("standing", "PSNR", "SSIM", "FPR, %", "steps", "seconds", "still rising")
 
 
@@ -56,11 +59,13 @@ def describe_task(task: Task, examples: int = 3) -> None:
         sources=[len(set(split.sources)) for split in splits],
         notes=" ".join(task.notes),
     )
-    panels = []
+    if not examples:
+        return
+    panels, task = [], pictured(task)
     for y, x in zip(task.test.y[:examples], task.test.x, strict=False):
         panels.append((plots.image(x, "target x", (0, 1)), plots.image(y, "measurement y")))
-    if panels:
-        figure(panels, "**{name}**: test images, each above its measurement.", name=task.name)
+    caption = "**{name}**: test images, each above its measurement."
+    figure(panels, caption, taken_from=task, name=task.name)
 
 
 def show_scores(name: str, result: Comparison) -> None:
@@ -78,7 +83,7 @@ def show_scores(name: str, result: Comparison) -> None:
         "**{task}**: mean ± deviation over {count} test images from {sources}. The floor is "
         "{floor}. Methods are tied (=) unless the paired 95% interval of PSNR, over sources and "
         "seeds, separates them. {alone}Seconds are those of one training.",
-        best=HIGHER_IS_BETTER | {"FPR, %": False},
+        best=DIRECTIONS,
         task=result.task.name,
         count=len(result.task.test.x),
         sources=counted(len(set(result.task.test.sources)), "source"),
@@ -93,6 +98,7 @@ def show_scores(name: str, result: Comparison) -> None:
         "FPR is the percentage of pixels above {bright} in the estimate and at most {dark} in the "
         "target. FNR is the reverse: what was missed.",
         digits=4,
+        higher_is_better=False,
         folded="Other scores, sizes and speeds",
         bright=BRIGHT,
         dark=DARK,
@@ -100,11 +106,14 @@ def show_scores(name: str, result: Comparison) -> None:
 
 
 def quote_scores(chapter: str, name: str, what: str) -> None:
-    edition.quote(chapter, name, what, _QUOTED)
+    edition.quote(chapter, name, what, _QUOTED, higher_is_better=DIRECTIONS)
 
 
 def show_estimates(result: Comparison, examples: int = 4) -> None:
     """Each estimate above the map of its error, and the target above its measurement."""
+    if permissions.is_edition():  # which must stay small
+        examples = 1 if result.task.shapes[1][1] > 128 else 2
+    result = pictured_result(result)
     task, frames = result.task, {}
     names = [name for name in result.estimates if name != FLOOR] or [FLOOR]
     errors = {n: (result.estimates[n] - task.test.x)[:examples].abs().mean(dim=1) for n in names}
@@ -122,20 +131,32 @@ def show_estimates(result: Comparison, examples: int = 4) -> None:
     sliding = plots.slider("test image", frames)
     figure(
         list(zip(sliding[::2], sliding[1::2], strict=True)),
-        "**{task}**: the first test images, not the best ones, with their PSNR. In the maps of the "
-        "error, black is 0 and the palest is {worst:.2g}.",
+        "**{task}**: {which}, not the best ones, with their PSNR. In the maps of the error, black "
+        "is 0 and the palest is {worst:.2g}.",
+        taken_from=task,
+        which="unseen images" if permissions.is_edition() else "the first test images",
         task=task.name,
         worst=worst,
     )
 
 
-def show_row(task: Task, estimates: Mapping[str, Tensor], caption: str, /, **values: Any) -> None:
+def show_row(
+    task: Task,
+    estimates: Mapping[str, Tensor],
+    caption: str,
+    /,
+    *,
+    with_measurement: bool = False,
+    **values: Any,
+) -> None:
     """The first test image and its estimates, each with its PSNR."""
     target = task.test.x[0]
     panels = [plots.image(target, "target", (0, 1), width=200)]
+    if with_measurement:
+        panels.append(plots.image(task.test.y[0], "measurement"))
     for name, x in estimates.items():
         panels.append(plots.image(x[0], _scored(name, x[0], task, 0), (0, 1), width=200))
-    figure(panels, caption, **values)
+    figure(panels, caption, taken_from=task, **values)
 
 
 def _scored(name: str, estimate: Tensor, task: Task, number: int) -> str:
@@ -164,6 +185,7 @@ def show_training(name: str, result: Comparison) -> None:
             pd.DataFrame(trials).T.rename(columns="{:g}".format).rename_axis("method"),
             "Validation PSNR by learning rate, after {share:.0%} of a network's steps. Each then "
             "trains at its best rate.",
+            higher_is_better=True,
             folded="How the learning rates were chosen",
             share=TRIAL_SHARE,
         )
@@ -181,6 +203,7 @@ def show_training(name: str, result: Comparison) -> None:
             "The paper stops its networks at nearly equal loss (App. C). Ours, stopped so, lie "
             "within {close:.1f} dB of each other; trained to the end, within {far:.1f}.",
             digits=4,
+            higher_is_better={"validation PSNR": True},
             close=np.ptp(stopped["validation PSNR"]),
             far=np.ptp(result.curves().max()),
         )
@@ -188,6 +211,7 @@ def show_training(name: str, result: Comparison) -> None:
 
 def show_hallucinations(result: Comparison) -> None:
     """Where FPR and FNR fire, on the test image where they fire most."""
+    result = pictured_result(result)
     x, names = result.task.test.x, [name for name in result.estimates if name != FLOOR]
     span = torch.as_tensor(result.task.test.data_range).expand(len(x))[:, None, None, None]
     invented = {n: hallucinated(result.estimates[n] / span, x / span).any(dim=1) for n in names}
@@ -199,11 +223,14 @@ def show_hallucinations(result: Comparison) -> None:
         picture[:, invented[name][worst]] = torch.tensor([[1.0], [0.4], [0.0]])
         picture[:, missed[name][worst]] = torch.tensor([[0.2], [0.7], [1.0]])
         panels.append(plots.image(picture, name))
-    figure(panels, "Orange is invented (FPR), and blue is missed (FNR), on the hardest test image.")
+    caption = "Orange is invented (FPR), and blue is missed (FNR), on the image with most of both."
+    figure(panels, caption, taken_from=result.task)
 
 
 def save_trust(result: Comparison, name: str) -> None:
     """TRUST-linear; or, in a run without it, the first built-in network."""
+    if permissions.is_edition():  # which publishes no weights
+        return
     networks = [row for row in result.models if row in METHODS and result.curve(row)]
     if saved := next((row for row in (TRUST, *networks) if row in result.models), None):
         model = checked(result.models[saved], result.task)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Columns of measured time. They differ from run to run, so they get a file of their own.
 TIMINGS = ("seconds", "ms per image")
+_COUNTS = ("steps", "step", "parameters")  # whole numbers, even as a mean
 _LONGEST_SHOWN = 120  # rows
 
 
@@ -29,14 +30,16 @@ def table(
     *,
     digits: int = 3,
     best: Mapping[str, bool] | None = None,
+    higher_is_better: Mapping[str, bool] | bool | None = None,
     folded: bool | str = False,
     **values: Any,
 ) -> None:
     """Show a table, which a report saves as `tables/<chapter>/<name>.csv`.
 
-    `best` says for each column whether higher is better; its best value is then bold. A column
-    "x sd" is shown as the ± of column "x". The caption is a template, as in `say`. A `folded`
-    table is shown on request, under that text if it is one.
+    `best` says for each column whether higher is better; its best value is then bold.
+    `higher_is_better` says the same, for each column or for all, where the rows are no contest. A
+    column "x sd" is shown as the ± of column "x". The caption is a template, as in `say`. A
+    `folded` table is shown on request, under that text if it is one.
     """
     if not re.fullmatch(r"[\w-]+", name):
         raise InputError(f"A table's name may hold letters, digits, - and _ only, not {name!r}.")
@@ -55,6 +58,10 @@ def table(
         "columns": columns,
         "rows": rows,
     }
+    if isinstance(higher_is_better, bool):
+        higher_is_better = dict.fromkeys(columns, higher_is_better)
+    directions = {**(higher_is_better or {}), **(best or {})}
+    record["directions"] = {c: bool(up) for c, up in directions.items() if c in columns}
     markup = as_html(record, digits, best)
     record |= {
         "digits": digits,
@@ -83,8 +90,10 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
         return f'<td class="{"number" if numbers[column] else "text"}">{content}</td>'
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in record["keys"])
+    arrows = {column: _arrow(up) for column, up in record.get("directions", {}).items()}
     head += "".join(
-        f'<th class="{"number" if numbers[c] else "text"}">{html.escape(c)}</th>' for c in shown
+        f'<th class="{"number" if numbers[c] else "text"}">{html.escape(c)}{arrows.get(c, "")}</th>'
+        for c in shown
     )
     body = "".join(
         "<tr>{}{}</tr>".format(
@@ -102,6 +111,11 @@ def as_html(record: dict[str, Any], digits: int = 3, best: Mapping[str, bool] | 
     )
 
 
+def _arrow(up: bool) -> str:
+    meaning = f"{'higher' if up else 'lower'} is better"
+    return f'<abbr title="{meaning}" aria-label="{meaning}">{"↑" if up else "↓"}</abbr>'
+
+
 def formatted(
     record: dict[str, Any], column: str, digits: int, best: Mapping[str, bool] | None
 ) -> list[tuple[str, bool]]:
@@ -111,8 +125,14 @@ def formatted(
     numbers, winner = list(filter(is_number, values)), None
     if best and column in best and len(numbers) > 1:
         winner = _text((max if best[column] else min)(numbers), digits)
-    shown = 0 if all(n == int(n) for n in numbers) else 2 if column in TIMINGS else digits
-    return [(_text(value, shown), _text(value, digits) == winner) for value in values]
+    is_whole = column in _COUNTS or all(n == int(n) for n in numbers)
+    shown = 0 if is_whole else 2 if column in TIMINGS else digits
+
+    def text(value: Any) -> str:
+        is_instant = column in TIMINGS and is_number(value) and 0 < value < 0.01
+        return "<0.01" if is_instant else _text(value, shown)
+
+    return [(text(value), _text(value, digits) == winner) for value in values]
 
 
 def chosen_columns(record: dict[str, Any], timings: bool) -> list[int]:

@@ -1,10 +1,8 @@
 """A viewer that swipes between fusions on one spot, and plots the spectrum of a clicked pixel."""
 
-import base64
 import html
 import json
 import math
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,26 +11,35 @@ import numpy as np
 from illposed.notation import spelled
 from illposed.pansharpening.scene import Scene
 from illposed.pansharpening.studies.diagnostics import NATURAL_COLOUR, nearest_bands
+from illposed.plots.embedding import packed
+from illposed.plots.stills import picture
 from illposed.plots.style import colours
-from illposed.report import prose
-from illposed.report.display import publish
+from illposed.report import permissions, prose
+from illposed.report.display import publish, withhold
 from illposed.report.fusion_views import band_label
 
 TRUTH = "the truth"
-_BANDS, _SIDE, _VALUES = 24, 320, 6_000_000  # the most that a page carries
+# The most bands, pixels a side and values that a viewer carries.
+_LIMITS, _EDITION_LIMITS = (24, 320, 6_000_000), (5, 96, 1_500_000)
+_MOST_STILLS = 6
 
 
 def compare_cubes(
     cubes: Mapping[str, Any], scene: Scene, caption: str = "", /, **values: Any
 ) -> None:
     """Show cubes on the scene's PAN grid, pixel for pixel. Its truth joins them, if it has one."""
+    if not permissions.may_picture(scene):
+        return withhold()
+    most_bands, longest, most_values = _EDITION_LIMITS if permissions.is_edition() else _LIMITS
     cubes = dict(cubes) | ({} if scene.reference is None else {TRUTH: scene.reference})
     count, height, width = scene.shape
     natural = nearest_bands(scene, NATURAL_COLOUR)
-    bands = sorted({*natural, *np.linspace(0, count - 1, min(count, _BANDS)).round().astype(int)})
+    bands = sorted(
+        {*natural, *np.linspace(0, count - 1, min(count, most_bands)).round().astype(int)}
+    )
     if scene.wavelengths is not None:
         bands.sort(key=scene.wavelengths.__getitem__)
-    side = min(_SIDE, math.isqrt(_VALUES // (len(cubes) * len(bands))))
+    side = min(longest, math.isqrt(most_values // (len(cubes) * len(bands))))
     rows, columns = (
         slice(max(0, n - side) // 2, max(0, n - side) // 2 + side) for n in (height, width)
     )
@@ -50,7 +57,7 @@ def compare_cubes(
     levels = ((stack - low[:, None, None]) / step[:, None, None]).round().clip(0, 254)
     levels = np.nan_to_num(levels + 1).astype(np.uint8)  # 0 is nodata
     dark, bright = np.nanpercentile(known[-1], [0.5, 99.5], axis=(1, 2))
-    settings = {
+    settings: dict[str, Any] = {
         "names": [spelled(name) for name in cubes],
         "colours": list(colours(cubes).values()),
         "hasTruth": TRUTH in cubes and list(cubes).index(TRUTH),
@@ -68,7 +75,7 @@ def compare_cubes(
         "bright": ((bright - low) / step + 1).tolist(),
     }
     # Neighbouring bands are alike, so their differences compress well.
-    packed = zlib.compress(np.diff(levels, axis=1, prepend=np.uint8(0)).tobytes())
+    differences = packed(np.diff(levels, axis=1, prepend=np.uint8(0)).tobytes())
     part = "all" if stack.shape[2:] == (height, width) else "the middle"
     text = prose.fill(caption, values) + (
         f" Every pixel of {part} {stack.shape[2]}×{stack.shape[3]}, in {len(bands)} of {count} "
@@ -77,7 +84,20 @@ def compare_cubes(
     described = html.escape(json.dumps(settings))
     publish(
         f'<figure class="ip-compare"><ip-viewer data-settings="{described}" '
-        f'data-cubes="{base64.b64encode(packed).decode()}"></ip-viewer>'
-        f"<figcaption>{prose.markdown(text)}</figcaption></figure>",
+        f'data-packed="{differences}">{_stills(levels, settings)}</ip-viewer>'
+        f"<figcaption>{prose.markdown(text)}{permissions.credit(scene)}</figcaption></figure>",
         text,
     )
+
+
+def _stills(levels: np.ndarray, settings: dict[str, Any]) -> str:
+    """The first cubes and the last, in the colours that `viewer.js` gives them."""
+    natural, names = settings["natural"], settings["names"]
+    dark, bright = (np.array(settings[end])[natural] for end in ("dark", "bright"))
+    stills = []
+    for number in dict.fromkeys([*range(len(names))[: _MOST_STILLS - 1], len(names) - 1]):
+        level = levels[number, natural].transpose(1, 2, 0)
+        colour = np.nan_to_num(15 + 225 * (level - dark) / np.maximum(bright - dark, 1e-9))
+        pixels = np.dstack([colour.clip(0, 255), 255 * level.all(axis=2)]).astype(np.uint8)
+        stills.append(picture(pixels, names[number], 280))
+    return "".join(stills)

@@ -1,32 +1,40 @@
-// Typesets formulas with the MathJax inside Bokeh, and folds the menu and the code.
-const formulas = document.querySelectorAll(".math");
-if (formulas.length && window.Bokeh) {
-  const { tex2svg } = Bokeh.require("models/text/mathjax");
-  for (const formula of formulas) {
-    const tex = formula.textContent;
-    const display = formula.classList.contains("block");
-    // Equations that stand side by side are drawn apart, so that a phone can wrap them.
-    const parts = display && !tex.includes("\\begin") ? tex.split(/(?<=,)\s*\\qquad/) : [tex];
-    formula.setAttribute("aria-label", tex);
-    formula.replaceChildren(...parts.map((part) => tex2svg(part, { display }).querySelector("svg")));
-  }
-}
+// The buttons for the theme and the code, and the edition's search for Bokeh.
+const root = document.documentElement;
+document.getElementById("theme").addEventListener("click", () => {
+  root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
+  choices.set("theme", root.dataset.theme);
+  for (const figure of document.querySelectorAll("ip-live")) figure.recolour();
+});
 
-// A report may hold only some of the chapters that its text mentions.
-for (const link of document.querySelectorAll("a.chapter")) {
-  const page = link.getAttribute("href").split("#")[0];
-  if (!document.querySelector(`.menu a[href="${page}"]`)) link.replaceWith(...link.childNodes);
+const fold = document.getElementById("fold");
+if (fold) {
+  const show = (isShown) => {
+    for (const cell of document.querySelectorAll("details.code.main")) cell.open = isShown;
+    fold.textContent = isShown ? "Hide code" : "Show code";
+  };
+  fold.addEventListener("click", () => {
+    const isShown = fold.textContent === "Show code";
+    show(isShown);
+    choices.set("code", isShown ? "shown" : "hidden");
+  });
+  if (choices.get("code") === "hidden") show(false);
 }
 
 const narrow = matchMedia("(max-width: 900px)");
-const menu = document.querySelector(".menu");
-const placeMenu = () => (menu.open = !narrow.matches);
+const placeMenu = () => (document.querySelector(".menu").open = !narrow.matches);
 narrow.addEventListener("change", placeMenu);
 placeMenu();
 
-const fold = document.getElementById("fold");
-fold?.addEventListener("click", () => {
-  const show = fold.textContent === "Show code";
-  for (const cell of document.querySelectorAll("details.code.main")) cell.open = show;
-  fold.textContent = show ? "Hide code" : "Show code";
-});
+const loadScript = (attributes) =>
+  new Promise((onload, onerror) => {
+    document.head.append(Object.assign(document.createElement("script"), attributes, { onload, onerror }));
+  });
+
+// From Bokeh's own host, checked by its hash; or else from a quick run beside the edition.
+const published = JSON.parse(document.querySelector("meta[name=bokeh]")?.content ?? "[]");
+if (published.length && document.querySelector("ip-live")) {
+  const loadAll = async (scripts) => { for (const script of scripts) await loadScript(script); };
+  loadAll(published.map((script) => ({ crossOrigin: "anonymous", ...script })))
+    .catch(() => loadAll(["bokeh", "bokeh-widgets"].map((name) => ({ src: `../quick/assets/${name}.min.js` }))))
+    .catch(() => {}); // the still pictures stay
+}

@@ -36,7 +36,7 @@ def fetch(name: str) -> Path:
     entry = dataset(name)
     requested[name] = None
     path = _find_manual(entry) if entry.access == "manual" else _fetch_open(entry)
-    requested[name] = _checksum(entry) or _listing_digest(path)
+    requested[name] = entry.checksum or _listing_digest(path)
     return path
 
 
@@ -98,17 +98,13 @@ def _folder(entry: Dataset) -> Path:
     return cache_root() / "data" / (entry.folder or entry.name)
 
 
-def _checksum(entry: Dataset) -> str:
-    return "+".join(part.sha256 or "" for part in entry.downloads())
-
-
 def _checksums(folder: Path) -> dict[str, str]:
     files = (f for f in sorted(folder.rglob("*")) if f.is_file() and not f.name.startswith("."))
     return {file.relative_to(folder).as_posix(): sha256(file) for file in files}
 
 
 def _receipt(folder: Path, entry: Dataset) -> dict[str, object]:
-    return {"version": _RECEIPT_VERSION, "download": _checksum(entry), "files": _checksums(folder)}
+    return {"version": _RECEIPT_VERSION, "download": entry.checksum, "files": _checksums(folder)}
 
 
 def _intact(folder: Path, entry: Dataset) -> bool:

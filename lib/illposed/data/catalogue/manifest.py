@@ -36,6 +36,11 @@ class Dataset:
     prepared: str = ""  # the small file that is made from a large source; see `preparing`
     inferred: str = ""  # our own reading, which neither the files nor their makers state
     urban: bool = False  # much of the land is built up
+    pictured: bool = False  # the edition may show pictures of it
+
+    @property
+    def checksum(self) -> str:
+        return "+".join(part.sha256 or "" for part in self.downloads())
 
     def downloads(self) -> list["Dataset"]:
         """One entry for each file to fetch."""

@@ -1,0 +1,110 @@
+"""A page's body, from an executed notebook's cells or from a guide's Markdown."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from illposed.book import cell_pictures, formulas, notebooks, teaching
+from illposed.book.chapters import GUIDES
+from illposed.notation import typeset
+from illposed.report import claims, prose
+from illposed.report.display import RECORD
+from illposed.report.latex import as_latex
+from illposed.report.tables import chosen_columns
+
+
+@dataclass(frozen=True)
+class Body:
+    markup: str
+    contents: list[tuple[str, str]]  # the id and the text of each section's heading
+
+
+def of_chapter(
+    notebook: Any, chapter: dict[str, Any], others: Container[str], quoted: dict[str, Any]
+) -> Body:
+    """`others` are the report's chapters, and `quoted` the edition's claims by their text."""
+    from nbconvert import TemplateExporter
+
+    def shown(data: dict[str, Any]) -> str:
+        record = data.get(RECORD, {})
+        if record.get("kind") == "claim":
+            return typeset(claims.as_html(claims.completed(record), quoted.get(record["claim"])))
+        if record.get("kind") == "table":
+            return with_downloads(data["text/html"], record, chapter["name"])
+        return data["text/html"]
+
+    template = Path(__file__).with_name("templates") / "cells.html.j2"
+    exporter = TemplateExporter(
+        raw_template=template.read_text(encoding="utf-8"),
+        filters={
+            "markdown": prose.markdown,
+            "python": prose.python,
+            "cell_markdown": lambda cell: typeset(cell_pictures.markdown(cell)),
+            "stubbed": teaching.stubbed,
+            "shown": shown,
+        },
+    )
+    resources = {"record": RECORD, "folded": chapter.get("is_tool", False)}
+    return _finished(exporter.from_notebook_node(notebook, resources)[0], others)
+
+
+def of_guide(text: str, chapters: Container[str]) -> Body:
+    return _finished(typeset(prose.markdown(text)), chapters)
+
+
+def page_of(guide: str) -> str:
+    """It keeps the suffix, so that a reader's chapter may be named `terms`."""
+    return f"{guide}.html"
+
+
+def with_downloads(markup: str, table: dict[str, Any], chapter: str) -> str:
+    """A table's HTML, with links to its files between the caption and the numbers."""
+    links, name = [], html.escape(table["name"])
+    has_results = bool(chosen_columns(table, timings=False))
+    for folder, label in (("tables", "CSV"), ("timings", "times" if has_results else "CSV")):
+        if chosen_columns(table, folder == "timings"):
+            links.append(f'<a href="{folder}/{quote(chapter)}/{name}.csv" download>{label}</a>')
+    if latex := as_latex(table, timings=not has_results):
+        address = notebooks.address("application/x-tex", latex)
+        links.insert(1, f'<a href="{address}" download="{name}.tex">LaTeX</a>')
+    legend = "↑ higher is better, ↓ lower. " * bool(table.get("directions"))
+    tools = f'<p class="downloads">{legend}<span>{" · ".join(links)}</span></p>'
+    return markup.replace("</figcaption>", f"{tools}</figcaption>", 1)
+
+
+def _finished(markup: str, chapters: Container[str]) -> Body:
+    markup, contents = _with_anchors(_linked(markup, chapters))
+    return Body(formulas.as_mathml(markup), contents)
+
+
+def _linked(body: str, chapters: Container[str]) -> str:
+    """Links to notebooks and guides, which work in JupyterLab, lead to their pages instead."""
+
+    def page(found: re.Match) -> str:
+        file, place = found[1], found[2].lower()
+        if file in GUIDES:
+            return f'<a class="term" href="{page_of(file)}{place}"'
+        if (name := file.removesuffix(".ipynb")) == file:
+            return found[0]
+        # A report may hold only some of the chapters that its text mentions.
+        return f'<a class="chapter" href="{name}.html{place}"' if name in chapters else "<a"
+
+    return re.sub(r'<a href="(?:[\w.-]+/)*([\w.-]+)((?:#[^"]*)?)"', page, body)
+
+
+def _with_anchors(body: str) -> tuple[str, list[tuple[str, str]]]:
+    contents: dict[str, str] = {}
+
+    def anchored(match: re.Match) -> str:
+        text = html.unescape(re.sub(r"<[^>]+>", "", match[1]))
+        anchor = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).lower()).strip("-")
+        anchor += f"-{len(contents)}" if anchor in contents else ""
+        contents[anchor] = text
+        return f'<h2 id="{anchor}">{match[1]}</h2>'
+
+    return re.sub(r"<h2>(.*?)</h2>", anchored, body), list(contents.items())

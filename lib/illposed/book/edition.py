@@ -1,0 +1,86 @@
+"""The edition: a report that is published, so it stays until its own code changes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from illposed.book import notebooks, teaching
+from illposed.book.chapters import Chapter, bundled_chapters
+from illposed.book.folder import Change
+from illposed.data.catalogue import manifest
+from illposed.errors import InputError
+from illposed.fingerprints import fingerprint, own_digests
+
+_ADDED = {"injected-parameters", "provenance"}  # the tags of cells that a run adds
+
+
+def check_kind(change: Change, is_edition: bool) -> None:
+    """Another run's pictures and scripts may not be published, so the two never share a folder."""
+    if change.record["chapters"] and change.record.get("edition", False) != is_edition:
+        kind, command = ("a report", "run") if is_edition else ("an edition", "edition")
+        raise InputError(
+            f"{change.out} holds {kind}, which `illposed {command}` renews. Choose another --out."
+        )
+    if is_edition:
+        change.record["edition"] = True
+
+
+def why_stale(run: dict[str, Any], chapter: Chapter, values: dict[str, Any]) -> str | None:
+    """Why a page no longer stands for today's code. Text and style do not count: see `reword`."""
+    if (last := run["chapters"].get(chapter.name)) is None:
+        return "it is not in the edition yet"
+    if chapter.name in run["failures"] or last["crashed"] or last["refused"]:
+        return "its last run did not finish"
+    if last["code"] != code_digest(chapter):
+        return "its code cells changed"
+    if changed := [key for key, value in values.items() if last["parameters"].get(key) != value]:
+        return f"{', '.join(changed)} changed"
+    now = own_digests(last["modules"])
+    if edited := [name for name, digest in last["modules"].items() if now.get(name) != digest]:
+        return f"{', '.join(edited[:3])}{' and more' * (len(edited) > 3)} changed"
+    for name, checksum in last["data"].items():
+        entry = manifest.datasets().get(name)
+        if not checksum:
+            return f"it ran without {name}"
+        if entry and entry.access != "manual" and checksum != entry.checksum:
+            return f"the data set {name} changed"
+    return None
+
+
+def code_digest(chapter: Chapter) -> str:
+    """Without the parameters' defaults: a run's own values are recorded."""
+    cells = _code_cells(chapter.notebook())
+    code = [cell.source for cell in cells if "parameters" not in cell.metadata.get("tags", ())]
+    return fingerprint(code)[:16]
+
+
+def reword(change: Change) -> None:
+    """Give each page its chapter's present text, if the code is still that which ran."""
+    for chapter in bundled_chapters():
+        if chapter.name in change.record["chapters"]:
+            _reword(change, chapter)
+
+
+def _reword(change: Change, chapter: Chapter) -> None:
+    last = change.record["chapters"][chapter.name]
+    executed = notebooks.read(change.out, chapter.name, is_edition=True)
+    if executed is None or last["code"] != code_digest(chapter):
+        return
+    ran, today = iter(_code_cells(executed)), chapter.notebook()
+    added = {t: [c] for c in executed.cells for t in _ADDED & set(c.metadata.get("tags", ()))}
+    cells = []
+    for number, cell in enumerate(today.cells):
+        cell.id = f"text-{number}"
+        cells.append(next(ran) if cell.cell_type == "code" else cell)
+        if "parameters" in cell.metadata.get("tags", ()):
+            cells += added.get("injected-parameters", [])
+    cells += added["provenance"]
+    if [cell.source for cell in cells] != [cell.source for cell in executed.cells]:
+        executed.cells = cells
+        teaching.annotate(executed)
+        notebooks.put(change, chapter.name, executed)
+        last["title"], last["summary"] = chapter.opening
+
+
+def _code_cells(notebook: Any) -> Iterator[Any]:
+    code = (cell for cell in notebook.cells if cell.cell_type == "code")
+    return (cell for cell in code if not _ADDED & set(cell.metadata.get("tags", ())))

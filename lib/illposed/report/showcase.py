@@ -1,0 +1,84 @@
+"""Targets that the edition may picture, in place of those that were scored.
+
+They pass through the same instrument and the same trained models. No score comes from them but
+the ones in a picture's title.
+"""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from illposed.data.catalogue.fetch import fetch
+from illposed.recovery.comparison import Comparison
+from illposed.recovery.tasks.crops import random_crops
+from illposed.recovery.tasks.mri import mri_task
+from illposed.recovery.tasks.photos import load_photos
+from illposed.recovery.tasks.task import Split, Task
+from illposed.recovery.units import UnitsWarning
+from illposed.report.permissions import is_edition
+
+_PHOTOS, _HEAD, _NEURON = "free-photos", "mri-ds000031", "neurons-fluorescence"
+# Where each photograph has its subject, down and across. A lesson may fit a model to the first.
+_TRAINING = {"camera": (0.32, 0.52), "astronaut": (0.25, 0.44), "rocket": (0.5, 0.5)}
+_TEST = {"chelsea": (0.42, 0.42), "coffee": (0.62, 0.6)}
+_COUNT = 10  # images in a split
+
+
+def pictured(task: Task) -> Task:
+    """The task itself, except in the edition. One that has no stand-in is left to be withheld."""
+    if not is_edition() or task.measure is None:
+        return task
+    if "photos" in Path(task.test.sources[0]).parts:
+        return _on_photos(task)
+    if "cultured neuron" in task.test.sources:
+        x = task.test.x[[source == "cultured neuron" for source in task.test.sources]]
+        outline = (x > 0.3).diff(dim=2).sum(dim=(1, 2, 3))  # most crops show a blob or nothing
+        test = _split(task, x[outline.argsort(descending=True, stable=True)][:_COUNT], _NEURON)
+    elif task.test.sources[0].startswith("IXI"):  # so no model has seen the open head
+        slices = mri_task("", task.test.x.shape[-1], _COUNT).training.x
+        test = _split(task, slices, _HEAD)
+    else:
+        return task
+    return replace(task, training=test, validation=test, test=test)
+
+
+def pictured_result(result: Comparison) -> Comparison:
+    """With the models' estimates of the `pictured` targets."""
+    if (task := pictured(result.task)) is result.task:
+        return result
+    with warnings.catch_warnings(action="ignore", category=UnitsWarning):  # a dim crop is no error
+        estimates = {name: m(task.test.y) / task.x_scale for name, m in result.models.items()}
+    return replace(result, task=task, estimates=estimates)
+
+
+def photo(name: str, size: int, colour: bool) -> Tensor:
+    """One of the free photographs, at the scale of a task of this size."""
+    (pages,) = load_photos(list(fetch(_PHOTOS).glob(f"{name}.*")), size, colour).values()
+    return pages[0]
+
+
+def _on_photos(task: Task) -> Task:
+    training = _split(task, _crops(task, _TRAINING))
+    test = _split(task, _crops(task, _TEST))
+    what = f"{test.x.shape[-1]}-pixel crops of free photographs"
+    return replace(task, training=training, validation=training, test=test, description=what)
+
+
+def _crops(task: Task, subjects: dict[str, tuple[float, float]]) -> Tensor:
+    """Each photograph's subject, and then crops at random."""
+    channels, size, _ = task.shapes[1]
+    photos, firsts = {name: [photo(name, size, channels == 3)] for name in subjects}, []
+    for name, (picture,) in photos.items():
+        sides = np.array(picture.shape[1:])
+        top, left = (sides * subjects[name] - size / 2).clip(0, sides - size).astype(int)
+        firsts.append(picture[:, top : top + size, left : left + size])
+    return torch.cat([torch.stack(firsts), random_crops(photos, _COUNT, size, 0)[0]])[:_COUNT]
+
+
+def _split(task: Task, x: Tensor, dataset: str = _PHOTOS) -> Split:
+    assert task.measure is not None
+    return Split(task.measure(x), x, [dataset] * len(x))
