@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 _CHART = re.compile(
-    r'<div class="ip-(?:chart|picture)" data-root="\w+"><div class="ip-still" data-name="'
+    r'<div class="ip-(?:chart|drawing)" data-root="\w+"><div class="ip-still" data-name="'
     r'([\w-]+)"><img src="data:image/svg\+xml;base64,([^"]*)"[^>]*></div></div>'
 )
 _NOTE = "The edition, not this run"

@@ -47,7 +47,7 @@ def embed(panels: Any, with_stills: bool = False) -> str:
         from illposed.plots.stills import still
 
         stills = list(map(still, figures))
-    kinds = ["chart" if figure.sizing_mode == "stretch_width" else "picture" for figure in figures]
+    kinds = map(_kind, firsts, figures)
     cells = map('<div class="ip-{}" data-root="{.id}">{}</div>'.format, kinds, figures, stills)
     row = "".join(
         f'<div class="ip-group">{"".join(islice(cells, len(group)))}</div>'
@@ -75,6 +75,13 @@ def packed(content: bytes) -> str:
 def has_images(panels: Any) -> bool:
     rasters = [hv.Raster, hv.QuadMesh]
     return any(panel.traverse(specs=rasters) for group in _groups(panels) for panel in group)
+
+
+def _kind(panel: Any, figure: Any) -> str:
+    """A chart fills the width. A drawing has a fixed size like a picture, but suits any theme."""
+    if figure.sizing_mode == "stretch_width":
+        return "chart"
+    return "picture" if has_images(panel) else "drawing"
 
 
 def _groups(panels: Any) -> list[tuple]:

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from illposed.data.catalogue.fetch import fetch
+from illposed.data.images.mri import find_volumes, read_volume
 from illposed.recovery.comparison import Comparison
 from illposed.recovery.tasks.crops import random_crops
-from illposed.recovery.tasks.mri import mri_task
+from illposed.recovery.tasks.mri import square_slices
 from illposed.recovery.tasks.photos import load_photos
 from illposed.recovery.tasks.task import Split, Task
 from illposed.recovery.units import UnitsWarning
@@ -36,11 +37,14 @@ def pictured(task: Task) -> Task:
         return _on_photos(task)
     if "cultured neuron" in task.test.sources:
         x = task.test.x[[source == "cultured neuron" for source in task.test.sources]]
-        outline = (x > 0.3).diff(dim=2).sum(dim=(1, 2, 3))  # most crops show a blob or nothing
+        is_sparse = x.flatten(1).quantile(0.7, dim=1) < 0.1  # most crops show a blob, or nothing
+        outline = (x > 0.25).diff(dim=2).sum(dim=(1, 2, 3)) * is_sparse
         test = _split(task, x[outline.argsort(descending=True, stable=True)][:_COUNT], _NEURON)
     elif task.test.sources[0].startswith("IXI"):  # so no model has seen the open head
-        slices = mri_task("", task.test.x.shape[-1], _COUNT).training.x
-        test = _split(task, slices, _HEAD)
+        volume = read_volume(find_volumes(fetch(_HEAD))[0], None)
+        x = square_slices(volume, _COUNT, task.test.x.shape[-1], vary=False)
+        x = x.roll(-_COUNT // 2 + 1, 0)  # the middle slices first
+        test = _split(task, x * (task.test.x[:64].quantile(0.99) / x.quantile(0.99)), _HEAD)
     else:
         return task
     return replace(task, training=test, validation=test, test=test)

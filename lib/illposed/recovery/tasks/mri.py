@@ -150,7 +150,7 @@ def _split(
         assert volume.target is not None and volume.data_range is not None
         notes.add(_acceleration_note(volume, size, sampling))
         if volume.kspace is None:
-            x = _slices(volume, wanted or len(volume.target), size, vary)
+            x = square_slices(volume, wanted or len(volume.target), size, vary)
             y, peak = zero_filled(to_kspace(x), column_mask(size, *sampling)), float(x.max())
         else:
             y = undersampled_images(volume, size, sampling)
@@ -171,7 +171,7 @@ def _split(
     return Split(torch.cat(ys)[order], torch.cat(xs)[order], named, torch.tensor(ranges)[order])
 
 
-def _slices(volume: Volume, count: int, size: int, vary: bool) -> Tensor:
+def square_slices(volume: Volume, count: int, size: int, vary: bool) -> Tensor:
     """Square slices along all three axes. If `vary`, they are also zoomed and moved."""
     voxels, random = torch.as_tensor(volume.target), np.random.default_rng(0)
     lengths = np.multiply(voxels.shape, volume.spacing or 1.0)
