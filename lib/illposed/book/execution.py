@@ -1,6 +1,7 @@
 """Executing one chapter with papermill, in a kernel of this very Python."""
 
 import logging
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -120,7 +121,9 @@ def _manager(
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             if sys.platform != "win32":  # no port is opened
                 self.transport, self.ip = "ipc", str(scratch / "kernel")
-            await super().start_kernel(**options | {"env": environment, "cwd": str(folder)})
+            # What a cell writes there is in the notebook; the rest is ZeroMQ's noise at shutdown.
+            options |= {"env": environment, "cwd": str(folder), "stderr": subprocess.DEVNULL}
+            await super().start_kernel(**options)
 
     return Manager
 
