@@ -59,8 +59,8 @@ chapters:
     pretrained: google/vit-base-patch16-224
     pretrained_steps: 150
   trust-full-size:
-    photo_steps: 1000
-    optics_steps: 100
+    photo_steps: 400
+    optics_steps: 60
   better-recovery:
     task_names: [photos, mri, optics]
     measured_light: true
