@@ -1,0 +1,46 @@
+// <ip-live>: still pictures that become Bokeh's figures, once its scripts are there.
+if (!customElements.get("ip-live")) {
+  // The edition keeps the data in a file beside its page.
+  window.illposedUnpack = ({ dataset }) => {
+    const bytes = Uint8Array.from(atob(dataset.packed ?? illposedHeld[dataset.held]), (c) => c.charCodeAt(0));
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+  };
+  const bokeh = new Promise(function look(found) {
+    if (window.Bokeh?.Widgets) found();
+    else setTimeout(look, 100, found);
+  });
+
+  customElements.define("ip-live", class extends HTMLElement {
+    async connectedCallback() {
+      if (this.documents) return;
+      this.documents = illposedUnpack(this).json();
+      const [documents] = await Promise.all([this.documents, bokeh]);
+      const roots = {};
+      for (const holder of this.querySelectorAll("[data-root]")) {
+        const root = (roots[holder.dataset.root] = holder.appendChild(document.createElement("div")));
+        root.className = "ip-root";
+        const words = holder.querySelector("img")?.alt;
+        if (words) Object.assign(root, { role: "figure", ariaLabel: words });
+      }
+      this.classList.add("is-live");
+      const item = { docid: Object.keys(documents)[0], roots, root_ids: Object.keys(roots) };
+      try {
+        const [views] = await Bokeh.embed.embed_items(documents, [item]);
+        this.pictures = [...views].filter((view) => view.el.closest(".ip-picture")).map((view) => view.model);
+        this.recolour();
+      } catch (error) {
+        this.classList.remove("is-live");
+        throw error;
+      }
+    }
+
+    // A chart is inverted for a dark theme. A picture must not be, so only its lettering changes.
+    recolour() {
+      const ink = getComputedStyle(this).color;
+      for (const plot of this.pictures ?? []) {
+        if (plot.title) plot.title.text_color = ink;
+        for (const bar of plot.right ?? []) bar.setv({ major_label_text_color: ink, background_fill_color: null });
+      }
+    }
+  });
+}
