@@ -97,12 +97,12 @@ compare_cubes(cubes, part, "The cube is moved by {shift:g} of its pixels.", shif
 # the PAN's edges beside those of the [cube](../terms.md#Cube), and the picture smears. Component
 # substitution, such as GSA, replaces the cube's brightness by the PAN's, so it suffers less.
 #
-# Here are all four flaws, each alone and then together.
+# Here are all four flaws together. The slider shows each alone, and then none.
 
 # %% tags=["bookkeeping"]
 kinds = stress.each_and_all(Stress(noise, blur, leak, shift))
 frames = {}
-for name, kind in {"none": Stress(), **kinds}.items():
+for name, kind in reversed({"none": Stress(), **kinds}.items()):
     pair = stress.stressed(scene, kind, seed, pan_model)
     frames[name] = [
         plots.image(views.natural(pair.hs, scene), f"cube: {name}", width=300),

@@ -57,6 +57,13 @@ def test_no_sentence_is_nonsense_or_overreaches(script, case, tmp_path, monkeypa
         assert case == "own data" or claim["holds"] is None, "one site decides nothing"
 
 
+def test_the_hand_made_methods_agree_with_the_library_on_a_real_pair(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = {"scenes": ["landsat"], "methods": ["EXP"], "network_steps": 2}
+    _, outputs = run_here(bundled("notebooks") / "prismabench/baselines.py", given, monkeypatch)
+    assert any("The methods of this run" in text for text in texts_of(outputs))  # past the asserts
+
+
 @pytest.mark.parametrize(
     "name",
     [

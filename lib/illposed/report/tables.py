@@ -59,7 +59,8 @@ def table(
         "rows": rows,
     }
     if isinstance(higher_is_better, bool):
-        higher_is_better = dict.fromkeys(columns, higher_is_better)
+        scores = (c for n, c in enumerate(columns, len(keys)) if any(is_number(r[n]) for r in rows))
+        higher_is_better = dict.fromkeys(scores, higher_is_better)
     directions = {**(higher_is_better or {}), **(best or {})}
     record["directions"] = {c: bool(up) for c, up in directions.items() if c in columns}
     markup = as_html(record, digits, best)
@@ -123,6 +124,10 @@ def formatted(
     place = len(record["keys"]) + record["columns"].index(column)
     values = [row[place] for row in record["rows"]]
     numbers, winner = list(filter(is_number, values)), None
+    if column not in TIMINGS and max(map(abs, numbers), default=0) >= 10 ** (1 - digits):
+        # Only a column of small numbers needs exponents.
+        values = [0 if is_number(v) and round(v, digits) == 0 else v for v in values]
+        numbers = list(filter(is_number, values))
     if best and column in best and len(numbers) > 1:
         winner = _text((max if best[column] else min)(numbers), digits)
     is_whole = column in _COUNTS or all(n == int(n) for n in numbers)
