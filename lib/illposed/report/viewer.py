@@ -20,7 +20,7 @@ from illposed.report.fusion_views import band_label
 
 TRUTH = "the truth"
 # The most bands, pixels a side and values that a viewer carries.
-_LIMITS, _EDITION_LIMITS = (24, 320, 6_000_000), (5, 96, 1_500_000)
+_LIMITS, _EDITION_LIMITS = (24, 320, 6_000_000), (3, 96, 750_000)
 _MOST_STILLS = 6
 
 
