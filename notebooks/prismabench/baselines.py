@@ -409,6 +409,10 @@ report.claim(
 # The scenes differ, so compare the order of the methods and not the values. Our MF, HySURE and
 # SR-D also have faults of the reference toolbox repaired; the manual lists them under
 # *Departures*. The paper used real pairs, so we use simulated ones only if there are no others.
+#
+# Six of the eleven open pairs are from Landsat 7, at ratio 2 and with a noisy PAN. R-PNN and ρ-PNN
+# are rewarded for following the PAN, and there they turn its noise into a strong grain. So those
+# pairs are harder on them than the paper's may be.
 
 # %% tags=["bookkeeping"]
 kind, compared = next(iter(kinds.items()))

@@ -10,6 +10,17 @@ if (!customElements.get("ip-live")) {
     else setTimeout(look, 100, found);
   });
 
+  // Bokeh lets a legend run out of a narrow chart, so it gets fewer columns and the chart more height.
+  const fitLegend = ({ el, model }) => {
+    const legend = model.below.find((part) => part.type === "Legend");
+    if (!legend || !el.clientWidth) return;
+    const letters = Math.max(...legend.items.map((item) => item.label.value.length));
+    const columns = Math.max(1, Math.min(legend.ncols, Math.floor((el.clientWidth - 110) / (6 * letters + 30))));
+    const rows = (ncols) => Math.ceil(legend.items.length / ncols);
+    model.height += 26 * (rows(columns) - rows(legend.ncols));
+    legend.ncols = columns;
+  };
+
   customElements.define("ip-live", class extends HTMLElement {
     async connectedCallback() {
       if (this.documents) return;
@@ -28,6 +39,7 @@ if (!customElements.get("ip-live")) {
         const [views] = await Bokeh.embed.embed_items(documents, [item]);
         this.pictures = [...views].filter((view) => view.el.closest(".ip-picture")).map((view) => view.model);
         this.recolour();
+        for (const view of views) if (view.el.closest(".ip-chart")) fitLegend(view);
       } catch (error) {
         this.classList.remove("is-live");
         throw error;
