@@ -185,7 +185,7 @@ report.claim(
 # It needs four sites and five methods. Methods of one family are near copies of each other, which
 # it cannot know.
 #
-# An unfinished network is bad under both protocols, and that alone would raise $\rho$. So we
+# An unfinished network can be bad under both protocols, which alone would raise $\rho$. So we
 # compare sets of methods. A network counts as *converged* if it did so under both protocols on
 # nine scenes in ten. Methods that do not train count as *classical*.
 
