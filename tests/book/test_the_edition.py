@@ -1,0 +1,125 @@
+"""The edition that is committed: what it holds, and that the documents agree with it."""
+
+import json
+import re
+import zipfile
+from urllib.parse import unquote
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from illposed.book import front
+from illposed.data.catalogue.manifest import datasets
+from illposed.paths import PACKAGE, bundled
+
+EDITION = bundled("reports") / "edition"
+FILES = [path for path in EDITION.rglob("*") if path.is_file()]
+RUN = json.loads((EDITION / "run.json").read_bytes())
+CLAIMS = json.loads((EDITION / "claims.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def pages():
+    return {p.name: BeautifulSoup(p.read_bytes(), "html.parser") for p in EDITION.glob("*.html")}
+
+
+def test_it_is_a_thorough_run_of_known_commits_on_all_the_data():
+    assert RUN["profile"] == "thorough" and not RUN["failures"]
+    for chapter in RUN["chapters"].values():
+        assert re.fullmatch("[0-9a-f]{10}", chapter["commit"]) and chapter["machine"]
+        assert all(chapter["data"].values()) and not chapter["changed"]
+
+
+def test_it_is_small_and_holds_no_script_but_ours():
+    assert sum(path.stat().st_size for path in FILES) <= 20e6
+    ours = {path.name for path in PACKAGE.glob("*/static/*")}
+    assert {path.name for path in (EDITION / "assets").iterdir()} <= ours
+    starts = {"assets": "//", "data": "window.illposedHeld = [", "search": "illposedIndex.push("}
+    for script in EDITION.rglob("*.js"):
+        assert script.read_text("utf-8").startswith(starts[script.parent.name])
+
+
+def test_it_names_no_path_of_the_machine_that_made_it():
+    texts = [
+        path.read_bytes() for path in FILES if path.suffix in (".html", ".json", ".csv", ".yaml")
+    ]
+    for path in EDITION.glob("notebooks/*.zip"):
+        with zipfile.ZipFile(path) as zipped:
+            texts += map(zipped.read, zipped.namelist())
+    assert not [
+        found
+        for t in texts
+        for found in re.findall(rb"[\s\"'>]/(?:home|root|tmp|work|Users)/.{0,40}", t)
+    ]
+
+
+def test_every_link_leads_somewhere(pages):
+    places = {name: {tag["id"] for tag in page(id=True)} for name, page in pages.items()}
+    for name, page in pages.items():
+        for address in (tag.get("href") or tag["src"] for tag in page.select("[href], [src]")):
+            if not address.startswith("data:"):
+                file, _, place = unquote(address).partition("#")
+                assert (EDITION / (file or name)).is_file(), f"{name}: {address}"
+                assert not place or place in places[file or name], f"{name}: {address}"
+
+
+def test_every_figure_has_a_picture_and_words_and_every_image_a_credit(pages):
+    credits = [entry.credit for entry in datasets().values() if entry.pictured]
+    for name, page in pages.items():
+        assert not page.select(".stream, mark, .math:not(:has(math))"), name
+        for panel in page.select(".ip-chart, .ip-drawing, .ip-picture, ip-viewer"):
+            assert len(panel.img["alt"]) > 20, name
+        for credit in page.select(".ip-credit"):
+            assert any(text in credit.text for text in credits)
+    assert len(pages["metrics.html"].select("figure:has([src$=webp]):has(.ip-credit)")) == 5
+
+
+def test_the_findings_are_the_editions():
+    assert (EDITION.parent / "findings.md").read_bytes() == (EDITION / "findings.md").read_bytes()
+
+
+def test_every_headline_stands_for_claims_of_its_owner():
+    for paper in front.stated():
+        for side, owner in (("theirs", paper["name"]), ("ours", "this project")):
+            for pattern in paper[side].values():
+                owners = {c["owner"] for c in CLAIMS if re.search(pattern, c["claim"])}
+                assert owners <= {owner}, pattern
+
+
+def table(name):
+    return pd.read_csv(EDITION / "tables" / f"{name}.csv", index_col=0)
+
+
+def pooled(name, column):
+    values = table(name)[column][["pooled", "95% interval from", "95% interval to"]]
+    return "{:.2f} ({:.2f} to {:.2f})".format(*values)
+
+
+def claims(pattern):
+    return [claim for claim in CLAIMS if re.search(pattern, claim["claim"])]
+
+
+def test_the_readme_gives_the_editions_figures():
+    readme = (EDITION.parents[1] / "README.md").read_text("utf-8")
+    findings = " ".join(readme.split("## Findings")[1].split("\n## ")[0].split()).replace("−", "-")
+    rho, gains = "rank-collapse/rho-of-means", table("metrics/gains-ERGAS").loc["pooled"]
+    truth, shares = table("metrics/truth-ideal"), table("better-fusion/shares")["best rival"]
+    psnr = table("trust-measured/diffuser").PSNR
+    leads = table("better-recovery/gains").query("method == 'Unrolled'")["gain, dB"]
+    phrases = [
+        re.search(r"anything from .*\d", claims("near-complete collapse")[0]["ours"])[0],
+        f"On {len(table(rho)) - 3} real pairs we find {pooled(rho, 'classical and converged')}",
+        f"{pooled(rho, 'all')} for all {len(table('rank-collapse/scores'))}",
+        f"ideal ranking is {pooled('stress-tests/gap', 'all four')}",
+        f"QNR goes {gains.QNR:.0%} of the way to its best value, and D_ρ^PAN {gains.D_rho_PAN:.0%}",
+        f"on {len(truth) - 3} sites with an ideal PAN",
+        f"scores {truth.D_rho_PAN.pooled:.2f} against {truth.D_rho.pooled:.2f}",
+        f"On {len(shares) - 3} scenes that it was not designed on",
+        f"has {1 - shares.pooled:.0%} less error",
+        f"leads by {psnr['TRUST-literal'] - psnr['U-Net']:.1f} dB",
+        f"costs {psnr['TRUST-literal'] - psnr['TRUST-literal, no attention']:.1f} dB",
+        f"is {leads.min():.1f} to {leads.max():.1f} dB above",
+    ]
+    assert [phrase for phrase in phrases if phrase not in findings] == []
+    assert shares.max() < 1  # it loses on none
+    assert [claim["outcome"] for claim in claims("^Of the six methods")] == ["did not hold"] * 3
