@@ -56,7 +56,8 @@ def test_it_names_no_path_of_the_machine_that_made_it():
 def test_every_link_leads_somewhere(pages):
     places = {name: {tag["id"] for tag in page(id=True)} for name, page in pages.items()}
     for name, page in pages.items():
-        for address in (tag.get("href") or tag["src"] for tag in page.select("[href], [src]")):
+        local = page.select("[href]:not(a[href^='https://']), [src]")
+        for address in (tag.get("href") or tag["src"] for tag in local):
             if not address.startswith("data:"):
                 file, _, place = unquote(address).partition("#")
                 assert (EDITION / (file or name)).is_file(), f"{name}: {address}"
