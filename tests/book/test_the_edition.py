@@ -100,6 +100,11 @@ def claims(pattern):
     return [claim for claim in CLAIMS if re.search(pattern, claim["claim"])]
 
 
+def interval(pattern):
+    ends = re.search(r"interval (\S+) to ([^,]+)", claims(pattern)[0]["ours"]).groups()
+    return "({:z.1f} to {:z.1f})".format(*map(float, ends))
+
+
 def test_the_readme_gives_the_editions_figures():
     readme = (EDITION.parents[1] / "README.md").read_text("utf-8")
     findings = " ".join(readme.split("## Findings")[1].split("\n## ")[0].split()).replace("−", "-")
@@ -117,8 +122,9 @@ def test_the_readme_gives_the_editions_figures():
         f"scores {truth.D_rho_PAN.pooled:.2f} against {truth.D_rho.pooled:.2f}",
         f"On {len(shares) - 3} scenes that it was not designed on",
         f"has {1 - shares.pooled:.0%} less error",
-        f"leads by {psnr['TRUST-literal'] - psnr['U-Net']:.1f} dB",
+        f"leads by {psnr['TRUST-literal'] - psnr['U-Net']:.1f} dB {interval('^TRUST beats U-Net')}",
         f"costs {psnr['TRUST-literal'] - psnr['TRUST-literal, no attention']:.1f} dB",
+        f"{interval('^Attention helps where')}, which is a tie",
         f"is {leads.min():.1f} to {leads.max():.1f} dB above",
     ]
     assert [phrase for phrase in phrases if phrase not in findings] == []
