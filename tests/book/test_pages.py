@@ -42,7 +42,7 @@ def test_a_page_works_offline(tmp_path, command):
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
         )
         assert product.stem in page.inner_text(".ip-caveat")
-        assert not page.locator(".ip-still img:visible, img[src=x]").count()
+        assert not page.locator("main img:visible:not(.quoted img), img[src=x]").count()
         assert page.locator(".math:has(math)").count() == page.locator(".math").count() > 5
         assert not page.locator("mark, .stream").count()
 

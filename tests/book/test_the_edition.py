@@ -10,9 +10,10 @@ import pytest
 from bs4 import BeautifulSoup
 from illposed.book import front
 from illposed.data.catalogue.manifest import datasets
-from illposed.paths import PACKAGE, bundled
+from illposed.paths import PACKAGE
+from illposed.report import edition
 
-EDITION = bundled("reports") / "edition"
+EDITION = edition.folder()
 FILES = [path for path in EDITION.rglob("*") if path.is_file()]
 RUN = json.loads((EDITION / "run.json").read_bytes())
 CLAIMS = json.loads((EDITION / "claims.json").read_bytes())
