@@ -411,8 +411,8 @@ report.claim(
 # *Departures*. The paper used real pairs, so we use simulated ones only if there are no others.
 #
 # Six of the eleven open pairs are from Landsat 7, at ratio 2 and with a noisy PAN. R-PNN and ρ-PNN
-# are rewarded for following the PAN, and there they turn its noise into a strong grain. So those
-# pairs are harder on them than the paper's may be.
+# are rewarded for following the PAN, and in crops of two of those pairs they show a strong grain,
+# probably its noise. So these pairs may be harder on them than the paper's.
 
 # %% tags=["bookkeeping"]
 kind, compared = next(iter(kinds.items()))

@@ -2,14 +2,14 @@
 # # TRUST at its real size
 #
 # The other chapters shrink the network until it trains in a minute. Here it has the paper's size:
-# 224 pixels, colour, and the whole pretrained ViT-base. Training that is slow, so a quick run
+# 224 pixels, colour, and the whole pretrained ViT-base. It trains slowly, so a quick run
 # only counts it, and quotes the edition.
 #
 # > **The paper says** that TRUST has a pretrained ViT-base as its encoder, and about 9 million
 # > parameters in all (§4, §4.2, Fig. 3, App. D).
 # >
 # > **You will learn** how large the network really is, and what a small share of the paper's
-# > training buys. **Running time:** seconds; with `photo_steps` at 400, about 40 minutes and a
+# > training buys. **Running time:** seconds; with `photo_steps` at 400, about an hour and a
 # > 350 MB download.
 
 # %% tags=["parameters"]
