@@ -17,6 +17,9 @@ from illposed.report.display import RECORD
 from illposed.report.latex import as_latex
 from illposed.report.tables import chosen_columns
 
+# Names, punctuation, operators and spaces, which `code.css` leaves plain: a fifth of a page.
+_UNCOLOURED = re.compile(r'<span class="[npow]">([^<]*)</span>')
+
 
 @dataclass(frozen=True)
 class Body:
@@ -43,7 +46,7 @@ def of_chapter(
         raw_template=template.read_text(encoding="utf-8"),
         filters={
             "markdown": prose.markdown,
-            "python": prose.python,
+            "python": lambda code: _UNCOLOURED.sub(r"\1", prose.python(code)),
             "cell_markdown": lambda cell: typeset(cell_pictures.markdown(cell)),
             "stubbed": teaching.stubbed,
             "shown": shown,
