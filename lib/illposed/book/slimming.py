@@ -6,19 +6,19 @@ import re
 from collections import Counter
 from typing import Any
 
-from illposed.book import charts
+from illposed.book import charts, pixels
 from illposed.book.folder import Change, digest
 from illposed.report.display import RECORD
 
 _PUBLISHED = "https://cdn.bokeh.org/bokeh/release/"
-_PACKED = re.compile(r'data-packed="([^"]*)"')
+_PACKED = re.compile(r'(<ip-live )?data-packed="([^"]*)"')
 _CHART = re.compile(r'(data-name="([\w-]+)"><img src=")data:image/svg\+xml;base64,([^"]*)')
 _PICTURE = re.compile(r"data:image/webp;base64,([\w+/=]+)")
 
 
 def slim(change: Change, name: str, notebook: Any) -> None:
     """Move the figures from a notebook into files, to which it then links as its page does."""
-    held: list[str] = []
+    held: dict[str, int] = {}
     files: dict[str, dict[str, bytes]] = {"charts": {}, "pictures": {}}
     seen: Counter[str] = Counter()
 
@@ -26,9 +26,12 @@ def slim(change: Change, name: str, notebook: Any) -> None:
         files[kind][file] = base64.b64decode(content)
         return f"{kind}/{name}/{file}"
 
+    def hold(content: str) -> int:
+        return held.setdefault(content, len(held))
+
     def data(found: re.Match) -> str:
-        held.append(found[1])
-        return f'data-held="{len(held) - 1}"'
+        figure, content = found.groups("")
+        return f'{figure}data-held="{hold(pixels.moved_out(content, hold) if figure else content)}"'
 
     def chart(found: re.Match) -> str:
         return found[1] + saved("charts", charts.file_name(found[2], seen), found[3])
@@ -42,7 +45,7 @@ def slim(change: Change, name: str, notebook: Any) -> None:
         elif "text/html" in shown:
             for pattern, moved in ((_PACKED, data), (_CHART, chart), (_PICTURE, picture)):
                 shown["text/html"] = pattern.sub(moved, shown["text/html"])
-    change.put(f"data/{name}.js", f"window.illposedHeld = {json.dumps(held, indent=0)};\n")
+    change.put(f"data/{name}.js", f"window.illposedHeld = {json.dumps([*held], indent=0)};\n")
     for kind, contents in files.items():
         change.put_all(f"{kind}/{name}", contents)
 
