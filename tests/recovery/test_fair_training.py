@@ -170,6 +170,18 @@ def test_the_paper_gets_no_credit_for_our_variant(task, literal, rivals, holds, 
     assert [facts["holds"] for facts in said] == [holds, holds, False, False]
 
 
+def test_a_lead_is_worded_once_and_a_tiny_gap_keeps_its_digits(task, monkeypatch):
+    said = []
+    monkeypatch.setattr(recovery_claims, "claim", lambda text, **facts: said.append(facts["ours"]))
+    result = made_up(task, {"a": 20, "b": 20.1, "c": 8})
+    recovery_claims.claim_lead(result, "", "a", ["b", "c", "d"], ["PSNR", "FPR"])
+    assert said == [  # 1/20 − 1/20.1 = 0.000249, and 1/20 − 1/8 = −0.075
+        "a against b: -0.10 dB (95% interval -0.10 to -0.10, 6 sources, 2 seeds) and "
+        "+0.0249% in FPR (+0.0249% to +0.0249%); against c: +12.00 dB (+12.00 to +12.00) and "
+        "-7.50% in FPR (-7.50% to -7.50%); c is below the floor; not trained in this run: d."
+    ]
+
+
 def test_an_ablation_changes_one_thing():
     full = Entry("TRUST-linear", SMALL, SHORT)
     rows = ablated(full, ["l2", "one skip"])

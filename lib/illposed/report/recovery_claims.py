@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from illposed.data.catalogue.printed import printed_table
-from illposed.evidence import all_of, counted
+from illposed.evidence import Effect, all_of, counted
 from illposed.recovery.comparison import FLOOR, Comparison
 from illposed.report import experiments
 from illposed.report.claims import claim
@@ -39,9 +39,28 @@ def basis(result: Comparison, published: bool = False) -> dict[str, Any]:
 def gap_text(result: Comparison, first: str, second: str, score: str = "PSNR") -> str:
     if not {first, second} <= set(result.table.index):
         return f"{first} or {second} was not run"
-    low = [name for name in (first, second) if name != FLOOR and result.gap(name, FLOOR) <= 0]
-    gap = result.effect(first, second, score).text(*_FORMS[score])
-    return f"{first} against {second}: {gap}" + "".join(f", {n} is below the floor" for n in low)
+    return _gaps_text(result, first, [second], [score])
+
+
+def _gaps_text(result: Comparison, first: str, others: Sequence[str], scores: Sequence[str]) -> str:
+    """Only the first gap spells out what its interval is and rests on."""
+    said: list[str] = []
+    for other in others:
+        gaps: list[str] = []
+        for score in scores:
+            gaps.append(_gap(result.effect(first, other, score), score, not (said or gaps)))
+        said.append(f"against {other}: {' and '.join(gaps)}")
+    low = [name for name in (first, *others) if name != FLOOR and result.gap(name, FLOOR) <= 0]
+    return f"{first} {'; '.join(said)}" + "".join(f"; {name} is below the floor" for name in low)
+
+
+def _gap(found: Effect, score: str, in_full: bool) -> str:
+    form, suffix = _FORMS[score]
+    if score == "FPR" and max(map(abs, found.interval or [found.mean])) < 1e-3:
+        form = "+.4%"  # few pixels are ever invented, and two decimals would show only zeros
+    if in_full or not found.interval:
+        return found.text(form, suffix)
+    return f"{found.mean:{form}}{suffix} ({found.low:{form}} to {found.high:{form}})"
 
 
 def claim_lead(
@@ -57,7 +76,7 @@ def claim_lead(
     It cannot hold unless all of them were run, and is not tested if none was.
     """
     ran = [name for name in others if {first, name} <= set(result.table.index)]
-    said = [gap_text(result, first, name, score) for name in ran for score in scores]
+    said = [_gaps_text(result, first, ran, scores)] if ran else []
     if absent := [name for name in (first, *others) if name not in result.table.index]:
         said.append(f"not trained in this run: {' and '.join(absent)}")
     claim(
