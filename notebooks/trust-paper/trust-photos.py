@@ -219,6 +219,10 @@ report.source(linear.ridge, sparse.omp, sparse.fista)
 #
 # With every measurement kept and no noise, the problem is not ill-posed at all: $Q$ can be
 # inverted, and ridge regression is exact up to rounding.
+#
+# Unless `equal_steps` is set, the claims compare the networks at about equal time, and Restormer
+# gets a fifth of the steps. That choice can decide the order. Where the table above has the row
+# *Restormer, equal steps*, set it against TRUST-literal too.
 
 # %% tags=["bookkeeping"]
 for share in sorted({1.0, 0.25} & set(results)):
