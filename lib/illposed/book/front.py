@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from illposed.report.claims import OUTCOMES
+
 _STILL = re.compile(r'<div class="ip-still" style.*?</div>')
 _CREDIT = re.compile(r'<p class="ip-credit">.*?</p>')
 
@@ -33,7 +35,7 @@ def _judged(words: str, pattern: str, found: list[dict[str, Any]]) -> dict[str, 
     own = [claim for claim in found if re.search(pattern, claim["claim"])]
     counts = Counter(claim["outcome"] for claim in own)
     firsts = {claim["outcome"]: claim for claim in reversed(own)}
-    outcomes = [(firsts[outcome], count) for outcome, count in counts.most_common()]
+    outcomes = [(firsts[outcome], counts[outcome]) for outcome in OUTCOMES if counts[outcome]]
     return {"words": words, "outcomes": outcomes, "total": len(own)}
 
 
