@@ -173,6 +173,9 @@ views.show_hallucinations(result)
 views.save_trust(result, "mri")
 
 # %% [markdown]
+# That last figure dims the estimates, so that any colour stands out. [A lensless
+# endoscope](trust-optics.ipynb) explains its two scores.
+#
 # ## Does the paper's order hold?
 
 # %% tags=["bookkeeping"]

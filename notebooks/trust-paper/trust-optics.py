@@ -169,11 +169,14 @@ report.say(
 )
 
 # %% [markdown]
+# The estimates are drawn dimmer than the target, so that the colours stand out. A panel without
+# colour is not free of error: a faint branch, under 0.5, can vanish and count in neither score.
+#
 # ## Can 72 dB be true?
 #
-# The paper's [PSNR](../terms.md#PSNR) values near 70 dB would mean errors far too small to see, yet
-# its SSIM values mean plain ones. For values between 0 and 1, PSNR is $-10 \log_{10} \mathrm{MSE}$,
-# so the table can be checked against itself.
+# First we set the paper's order of the methods beside ours. But its [PSNR](../terms.md#PSNR) values
+# near 70 dB would mean errors far too small to see, and its SSIM values mean plain ones. For values
+# between 0 and 1, PSNR is $-10 \log_{10} \mathrm{MSE}$, so the table can be checked against itself.
 
 # %% tags=["bookkeeping"]
 views.compare_with_paper("optics", result, "§4.4", published=False)

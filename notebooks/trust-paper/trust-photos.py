@@ -215,6 +215,9 @@ views.save_trust(result, "photos")
 report.source(linear.ridge, sparse.omp, sparse.fista)
 
 # %% [markdown]
+# That last figure dims the estimates, so that any colour stands out. [A lensless
+# endoscope](trust-optics.ipynb) explains its two scores.
+#
 # ## Does the paper's order hold?
 #
 # With every measurement kept and no noise, the problem is not ill-posed at all: $Q$ can be
