@@ -176,7 +176,8 @@ report.claim(
 
 # %% [markdown]
 # The PSF's spots, the speckle's random matrix and the scanner's columns all come out of the pairs
-# alone. On the camera `Ridge` can beat the formula, since it also knows that $x$ ends at its edge.
+# alone; the grain around the spots is the estimate's noise. On the camera `Ridge` can beat the
+# formula, since it also knows that $x$ ends at its edge.
 #
 # ## What can a network add?
 #
@@ -370,7 +371,7 @@ check_views.show_flags(models, others)
 edition.quote("better-recovery", "flags", "the percent that is unfamiliar")
 
 # %% [markdown]
-# A changed exposure mostly passes. That is as it should be where the instrument is linear: twice
+# A changed exposure often passes. That is as it should be where the instrument is linear: twice
 # the light cannot be told from a scene that is twice as bright.
 #
 # ## Where in the image is it wrong?
