@@ -9,7 +9,7 @@
 # > parameters in all (§4, §4.2, Fig. 3, App. D).
 # >
 # > **You will learn** how large the network really is, and what a small share of the paper's
-# > training buys. **Running time:** seconds; with `photo_steps` at 400, about an hour and a
+# > training buys. **Running time:** seconds; with `photo_steps` at 400, one to two hours and a
 # > 350 MB download.
 
 # %% tags=["parameters"]

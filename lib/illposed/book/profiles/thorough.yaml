@@ -67,3 +67,18 @@ chapters:
     long_steps: 6000
     camera_side: 128
     repeats: 2
+
+# Measured in the book's order, on one CPU core. Later chapters reuse the earlier ones' results.
+core_hours:
+  metrics: 0.1
+  baselines: 2.8
+  stress-tests: 0.2
+  better-fusion: 0.1
+  trust-model: 0.1
+  trust-photos: 1.1
+  trust-mri: 0.4
+  trust-optics: 0.5
+  trust-measured: 0.4
+  trust-ablations: 0.8
+  trust-full-size: 1.9
+  better-recovery: 1.1
