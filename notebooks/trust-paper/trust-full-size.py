@@ -145,6 +145,10 @@ else:
 views.quote_scores("trust-full-size", "scores", "the paper's network at its real size")
 
 # %% [markdown]
+# A few hundred steps leave both networks' pictures blurred. Their curves flatten as the learning
+# rate runs down, which does not mean that they have converged. And their steps are equal, not their
+# times.
+#
 # ## Does the real encoder's attention find the object?
 #
 # [Inside TRUST](trust-model.ipynb) explains this test: do the patches that hold a neuron receive

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from illposed.book import front
+from illposed.book.chapters import bundled_chapters
 from illposed.data.catalogue.manifest import datasets
 from illposed.paths import PACKAGE
 from illposed.report import edition
@@ -26,6 +27,7 @@ def pages():
 
 def test_it_is_a_thorough_run_of_known_commits_on_all_the_data():
     assert RUN["profile"] == "thorough" and not RUN["failures"]
+    assert set(RUN["chapters"]) == {chapter.name for chapter in bundled_chapters()}
     for chapter in RUN["chapters"].values():
         assert re.fullmatch("[0-9a-f]{10}", chapter["commit"]) and chapter["machine"]
         assert all(chapter["data"].values()) and not chapter["changed"]
@@ -85,7 +87,7 @@ def test_every_headline_stands_for_claims_of_its_owner():
         for side, owner in (("theirs", paper["name"]), ("ours", "this project")):
             for pattern in paper[side].values():
                 owners = {c["owner"] for c in CLAIMS if re.search(pattern, c["claim"])}
-                assert owners <= {owner}, pattern
+                assert owners == {owner}, pattern
 
 
 def table(name):
@@ -106,28 +108,85 @@ def interval(pattern):
     return "({:z.1f} to {:z.1f})".format(*map(float, ends))
 
 
-def test_the_readme_gives_the_editions_figures():
-    readme = (EDITION.parents[1] / "README.md").read_text("utf-8")
-    findings = " ".join(readme.split("## Findings")[1].split("\n## ")[0].split()).replace("−", "-")
+def outcomes(pattern):
+    return [claim["outcome"] for claim in claims(pattern)]
+
+
+def above(name, first, second):
+    return f"{table(name).PSNR[first] - table(name).PSNR[second]:.1f} dB"
+
+
+def figures_of_prismabench():
     rho, gains = "rank-collapse/rho-of-means", table("metrics/gains-ERGAS").loc["pooled"]
     truth, shares = table("metrics/truth-ideal"), table("better-fusion/shares")["best rival"]
-    psnr = table("trust-measured/diffuser").PSNR
-    leads = table("better-recovery/gains").query("method == 'Unrolled'")["gain, dB"]
-    phrases = [
-        re.search(r"anything from .*\d", claims("near-complete collapse")[0]["ours"])[0],
+    collapse, (gamed,) = claims("near-complete collapse")[0], claims("indices can be gamed")
+    return [
+        re.search(r"ρ = [\d.]+\d", collapse["theirs"])[0],
+        re.search(r"anything from .*\d", collapse["ours"])[0],
         f"On {len(table(rho)) - 3} real pairs we find {pooled(rho, 'classical and converged')}",
         f"{pooled(rho, 'all')} for all {len(table('rank-collapse/scores'))}",
         f"ideal ranking is {pooled('stress-tests/gap', 'all four')}",
+        claims("^Of the six methods")[0]["source"].replace("PRISMABench", "winners in its"),
+        re.match(r"For at most \d+% more", gamed["ours"])[0],
         f"QNR goes {gains.QNR:.0%} of the way to its best value, and D_ρ^PAN {gains.D_rho_PAN:.0%}",
         f"on {len(truth) - 3} sites with an ideal PAN",
         f"scores {truth.D_rho_PAN.pooled:.2f} against {truth.D_rho.pooled:.2f}",
         f"On {len(shares) - 3} scenes that it was not designed on",
         f"has {1 - shares.pooled:.0%} less error",
-        f"leads by {psnr['TRUST-literal'] - psnr['U-Net']:.1f} dB {interval('^TRUST beats U-Net')}",
-        f"costs {psnr['TRUST-literal'] - psnr['TRUST-literal, no attention']:.1f} dB",
-        f"{interval('^Attention helps where')}, which is a tie",
-        f"is {leads.min():.1f} to {leads.max():.1f} dB above",
     ]
-    assert [phrase for phrase in phrases if phrase not in findings] == []
-    assert shares.max() < 1  # it loses on none
-    assert [claim["outcome"] for claim in claims("^Of the six methods")] == ["did not hold"] * 3
+
+
+def figures_of_trust():
+    trust, diffuser = "TRUST-literal", "trust-measured/diffuser"
+    printed = table("trust-optics/consistency").loc["TRUST"]
+    encoder = float(re.search(r"alone has (\S+)", claims("9 million")[0]["ours"])[1])
+    leads = table("better-recovery/gains").query("method == 'Unrolled'")["gain, dB"]
+    return [
+        "Photos at 25% are a tie, and there Restormer is "
+        + above("trust-photos/scores-25", "Restormer, equal steps", trust),
+        f"TRUST is {above('trust-mri/scores', 'U-Net', trust)} behind U-Net",
+        f"leads by {above(diffuser, trust, 'U-Net')} {interval('^TRUST beats U-Net')}",
+        f"costs {above(diffuser, trust, f'{trust}, no attention')}",
+        f"{interval('^Attention helps where')}, which is a tie",
+        f"whole patches is {above('trust-ablations/controls', 'Patch-MLP', trust)}",
+        f"{interval('^Networks that see whole patches')} above it",
+        f"{printed.PSNR:.0f} dB stands beside an MSE that means {printed['PSNR from MSE']:.1f} dB",
+        f"{table('trust-full-size/sizes').iloc[:, 0].TRUST:.0f} million parameters",
+        f"an encoder of {encoder:.0f} million",
+        f"by {leads.photos:.1f} dB on photos and {leads.diffuser:.1f} dB on the real diffuser",
+    ]
+
+
+def test_every_figure_in_the_readmes_findings_is_the_editions():
+    readme = (EDITION.parents[1] / "README.md").read_text("utf-8")
+    findings = " ".join(readme.split("## Findings")[1].split("\n## ")[0].split()).replace("−", "-")
+    for phrase in ("95% intervals", *figures_of_prismabench(), *figures_of_trust()):
+        assert phrase in findings
+        findings = findings.replace(phrase, "")
+    assert not re.findall(r".{0,30}\d.{0,30}", findings)
+
+
+@pytest.mark.parametrize(
+    "pattern, expected",
+    [
+        ("near-complete collapse", ["tie"]),
+        ("^Of the six methods", ["did not hold"] * 3),
+        ("indices can be gamed", ["held"]),
+        ("and Restormer on (optics|photos 100%)", ["held"] * 2),
+        ("and Restormer on photos 25%", ["tie"]),
+        ("and Restormer on MRI", ["did not hold"]),
+        ("hallucinates less", ["tie"] * 4),
+        ("^Attention helps where", ["tie"]),
+        ("^Removing .* skips? makes|^The loss with SSIM|^A pretrained encoder", ["held"] * 4),
+        ("^Ridge regression beats TRUST in PSNR on (?!MRI)", ["held"] * 5),
+        ("^Ridge regression beats TRUST in PSNR on MRI", ["did not hold"]),
+        ("^Unrolled is .* rival on (photos|diffuser)", ["held"] * 2),
+        ("^Unrolled is .* rival on (?!photos|diffuser)", ["tie"] * 3),
+    ],
+)
+def test_the_outcomes_that_the_readme_puts_in_words(pattern, expected):
+    assert outcomes(pattern) == expected
+
+
+def test_consistent_loses_on_no_scene_as_the_readme_says():
+    assert table("better-fusion/shares")["best rival"].max() < 1
