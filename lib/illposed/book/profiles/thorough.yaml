@@ -68,14 +68,12 @@ chapters:
     camera_side: 128
     repeats: 2
 
-# Measured in the book's order, on one CPU core. Later chapters reuse the earlier ones' results.
+# Measured in the book's order, on one CPU core. The others are brief, or reuse these results.
 core_hours:
-  metrics: 0.1
   baselines: 2.8
   stress-tests: 0.2
   better-fusion: 0.1
-  trust-model: 0.1
-  trust-photos: 1.1
+  trust-photos: 1.0
   trust-mri: 0.4
   trust-optics: 0.5
   trust-measured: 0.4
