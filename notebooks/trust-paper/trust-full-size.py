@@ -145,14 +145,15 @@ else:
 views.quote_scores("trust-full-size", "scores", "the paper's network at its real size")
 
 # %% [markdown]
-# A few hundred steps leave both networks' pictures blurred. Their curves flatten as the learning
-# rate runs down, which does not mean that they have converged. And their steps are equal, not their
-# times.
+# In the edition, 400 steps leave both networks' pictures blurred. A curve flattens as the learning
+# rate runs down, which does not mean that it has converged. And the two get equal steps, not equal
+# time.
 #
 # ## Does the real encoder's attention find the object?
 #
 # [Inside TRUST](trust-model.ipynb) explains this test: do the patches that hold a neuron receive
-# more attention than the empty ones? Now the encoder is the paper's.
+# more attention than the empty ones? Now the encoder is the paper's. **The endoscope is
+# simulated**, and a few steps can only show how the pretrained attention starts out.
 
 # %%
 if optics_steps:

@@ -121,7 +121,7 @@ def test_the_theme_and_the_folded_code_follow_the_reader():
         assert not page.locator("details.main[open]").count()
 
 
-@pytest.mark.parametrize("name", ["baselines", "trust-photos"])
+@pytest.mark.parametrize("name", ["baselines", "trust-model", "trust-photos"])
 def test_on_paper_nothing_lies_beyond_the_margin(name):
     sheet = {"width": 703, "height": 1000}  # A4, less its margins
     with new_page(offline=True, viewport=sheet) as page:
