@@ -5,7 +5,7 @@ PYTHON ?= $(if $(wildcard .venv/.started),$(BIN)/python,python3)
 TORCH :=
 READY := .venv/.ready$(TORCH:%=-%)
 
-.PHONY: report test check lab setup lint pairs edition findings benchmark
+.PHONY: report test check lab setup lint pairs edition findings benchmark models
 
 # ARGS goes to the command, as in: make report ARGS="metrics --profile smoke"
 report: $(READY)
@@ -45,6 +45,10 @@ edition: $(READY)
 findings: $(READY)
 	$(BIN)/illposed run --profile thorough
 	cp reports/thorough/findings.md reports/findings.md
+
+# ARGS may name parts of the files' paths, as in: make models ARGS=indian-pines
+models: $(READY)
+	$(BIN)/python models/make.py $(ARGS)
 
 benchmark: $(READY)
 	$(BIN)/python tests/benchmarks/speed.py

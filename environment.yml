@@ -10,6 +10,7 @@ dependencies:
   - beautifulsoup4
   - bokeh
   - dask
+  - diffusers
   - filelock
   - h5netcdf
   - h5py
@@ -32,6 +33,7 @@ dependencies:
   - requests
   - rioxarray
   - safetensors
+  - scikit-learn
   - scipy
   - tifffile
   - tqdm

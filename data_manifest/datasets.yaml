@@ -8,7 +8,7 @@
 # The edition shows pictures only of the `pictured` sets, whose makers' own licence allows it.
 version: 1
 datasets:
-  indian-pines:
+  indian-pines: &pines
     title: AVIRIS Indian Pines, 145×145×200
     pictured: true
     group: sites
@@ -21,6 +21,13 @@ datasets:
     licence: CC BY 3.0
     credit: Baumgardner, Biehl and Landgrebe 2015, doi:10.4231/R7RX991C
     stands_in_for: a PRISMA scene (the PAN and the coarse cube are simulated, so the truth is known)
+
+  indian-pines-classes:
+    <<: *pines
+    title: The sixteen land-cover classes of Indian Pines
+    group: ""
+    members: ["tensorly/datasets/data/Indian_pines_gt.npy"]
+    stands_in_for: the ground truth of a PRISMA scene
 
   landsat:
     title: Landsat 8 OLI, seven bands at 30 m and PAN at 15 m

@@ -12,6 +12,7 @@ fused: list[str] = []  # folders of cubes that another tool made {@path}
 labels: list[str] = []  # a name for each of those folders
 pan: str = ""  # the PAN of a single scene, if no name pairs it {@path}
 reference: str = ""  # the truth of a single scene {@path}
+label_map: str = ""  # classes or anomalies on the PAN's grid of a single scene {@path}
 max_bands: int = 0  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 0  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -39,6 +40,7 @@ import pandas as pd
 from illposed import pansharpening as ps
 from illposed import report
 from illposed.evidence import FEWEST_UNITS, counted
+from illposed.pansharpening import studies
 from illposed.pansharpening.studies import comparison, recommendation, statistics
 from illposed.plots import manuscript
 from illposed.report import comparison_views as views
@@ -50,6 +52,8 @@ candidates = comparison.candidates(chosen, methods, labels, fused)
 theirs = [name for name in candidates if name not in ps.METHODS]
 
 # %%
+if any(scene.labels is not None for scene in chosen):
+    indices = [*indices, studies.accuracy, studies.anomaly_auc]
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
 found = comparison.compare(
     chosen, candidates, pictured=pictured, indices=indices, scheduler=scheduler, **running
@@ -86,6 +90,10 @@ views.scene_tables(found, "RR")
 #
 # These indices compare the fusion with the two images that it was made from. They can be gamed, so
 # read them beside the crops.
+#
+# A scene with a label map also has `accuracy`, the share of its labelled pixels that a support
+# vector machine classifies rightly after learning from other blocks. If the map has a single class,
+# it has `anomaly_auc` instead, which says how well the RX detector finds that class.
 
 # %%
 pooled("fr-pooled", views.names(found, "FR"), "Full resolution", digits=4, best=found.directions)

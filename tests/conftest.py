@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from illposed._core.paths import PACKAGE, cache_root
+from illposed.datasets.pretrained import REVISIONS
 
 for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[name] = "1"  # the tests themselves run side by side
@@ -21,6 +22,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     downloads.mkdir(parents=True, exist_ok=True)
     (scratch / "data").symlink_to(downloads)
     os.environ.update(ILLPOSED_CACHE=str(scratch), ILLPOSED_DATA=str(scratch / "manual"))
+    os.environ["HF_HUB_CACHE"] = str(scratch / "hub")
+    for tiny in (Path(__file__).parent / "tiny-models").glob("*--*"):  # in the real ones' places
+        revision = REVISIONS[tiny.name.replace("--", "/")]
+        shutil.copytree(tiny, scratch / "hub" / f"models--{tiny.name}" / "snapshots" / revision)
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 
 

@@ -33,7 +33,8 @@ methods: list[str] = [
     "PCA-Z-PNN",
 ]  # fmt: skip
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
-network_steps: int = 200  # each network's training budget {1..}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
 device: str = "auto"  # where torch computes {@device}
@@ -56,7 +57,8 @@ reading |= {"bands": bands, "nodata": nodata, "variable": variable, "pan_model":
 reading["align"] = False  # each method is judged as published
 chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=sensor, ratio=ratio)
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
-budget = "published schedules" if published else f"at most {network_steps:,} steps a network"
+running["pretrained"] = not retrain
+budget = "published schedules" if published else f"at most {network_steps:,} steps of training"
 report.describe_scenes(chosen)
 part = studies.with_truth(chosen.first()).middle()
 middle = len(part.hs) // 2
@@ -187,7 +189,8 @@ show(F, "Model-based, without a prior.", P=P)
 #
 # ### Networks
 #
-# A network learns the detail. *Supervised* ones train one scale down, where the observed cube is
+# A network learns the detail. *Supervised* ones learn from examples with a truth: from other sites
+# with the same bands or, failing that, from the scene one scale down, where the observed cube is
 # the truth. *Zero-shot* ones train on the pair itself, with a loss made from the indices that need
 # no truth. Here is a small one for a single band, with the loss of **R-PNN**:
 #
@@ -260,6 +263,7 @@ found = studies.run(
 
 # %% tags=["bookkeeping"]
 report.left_out(found.failures)
+report.describe_training(found)
 assert found.rows.D_lambda.dropna().between(-1e-4, 1).all()
 scene, runs = chosen.first(), found.rows.index.droplevel("condition")
 finished = [
@@ -406,8 +410,9 @@ for start in range(0, len(charts), 2):
     report.figure(charts[start : start + 2], caption if start + 2 >= len(charts) else "")
 
 # %% [markdown]
-# Converged does not mean good. A supervised network learns from the observed cube alone, and on a
-# small scene that is a few hundred pixels. So does training help at all? We divide each network's
+# Converged does not mean good. A supervised network without stored weights learns from the observed
+# cube alone, and on a small scene that is a few hundred pixels.
+# So does training help at all? We divide each network's
 # ERGAS by that of plain interpolation.
 
 # %%

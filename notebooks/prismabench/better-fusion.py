@@ -30,7 +30,8 @@ methods: list[str] = [
     "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS", "MTF-GLP-HPM",
     "MTF-GLP-HPM-R", "SR-D", "TV",
 ]  # fmt: skip
-network_steps: int = 200  # each network's training budget {1..}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
@@ -57,6 +58,7 @@ OURS = ["Consistent"]
 entries = {name: m for name, m in ps.find_methods(methods).items() if name not in OURS}
 entries = entries or ps.find_methods(["EXP"])
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
+running["pretrained"] = not retrain
 scene = studies.with_truth(chosen.first())
 DESIGNED_ON = ["indian-pines", "jasper-ridge", "los-angeles", "paris", "landsat7-city", "rotterdam"]
 

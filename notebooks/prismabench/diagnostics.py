@@ -30,7 +30,8 @@ methods: list[str] = ["HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN"]
 colours: list[float] = [850.0, 650.0, 550.0]  # shown as red, green and blue, in nm {100..}
 paper_colours: bool = False  # use the paper's bands 29, 19 and 0 instead
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
-network_steps: int = 200  # each network's training budget {1..}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
 device: str = "auto"  # where torch computes {@device}
@@ -83,11 +84,13 @@ def drawn(trial):
 
 
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
+running["pretrained"] = not retrain
 found = studies.run(
     chosen, entries.values(), [studies.scores, studies.diagnose, drawn], studies.PROTOCOLS,
     indices=indices, scheduler=scheduler, **running,
 )  # fmt: skip
 report.left_out(found.failures)
+report.describe_training(found)
 
 # %% tags=["bookkeeping"]
 networks = [name for name, method in entries.items() if method.is_network]

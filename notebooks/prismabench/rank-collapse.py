@@ -35,7 +35,8 @@ methods: list[str] = [
     "PCA-Z-PNN",
 ]  # fmt: skip
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
-network_steps: int = 200  # each network's training budget {1..}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scores_file: str = ""  # a CSV file of your own scores, with a row for each method {@path}
 reduced_index: str = "ERGAS"  # ranks the methods under RR {ERGAS, SAM, Q2n, FILE.py:NAME}
@@ -192,6 +193,7 @@ report.claim(
 # %%
 entries, sites = ps.find_methods(methods), chosen.sites
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
+running["pretrained"] = not retrain
 running |= {"indices": indices, "scheduler": scheduler}
 runs = studies.run(chosen, entries.values(), conditions=studies.PROTOCOLS, **running)
 
@@ -216,6 +218,7 @@ if len(classical + converged) < len(entries):
 
 # %% tags=["bookkeeping"]
 report.left_out(runs.failures)
+report.describe_training(runs)
 if not real:
     report.note("No scene here is a real pair without a truth, so RR and FR see the same cubes.")
 if real and len(classical) < len(entries):

@@ -39,7 +39,8 @@ drift: float = 0.5  # of a shift that runs from minus to plus this, in HS pixels
 strengths: list[float] = [1.0]  # the shares of those to try {0.01..1}
 # where networks train again {noise, blur, leak, shift, clouds, drift, all four, all six}
 network_stresses: list[str] = ["all four"]
-network_steps: int = 200  # each network's training budget {1..}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
 device: str = "auto"  # where torch computes {@device}
@@ -64,6 +65,7 @@ chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=senso
 report.describe_scenes(chosen)
 scene, sites, entries = studies.with_truth(chosen.first()), chosen.sites, ps.find_methods(methods)
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
+running["pretrained"] = not retrain
 running |= {"scheduler": scheduler, "may_be_empty": True}
 
 # %% [markdown]
@@ -120,8 +122,8 @@ report.source(studies.stressed)
 # %% [markdown]
 # ## What does each flaw cost?
 #
-# A network trains anew for every scene and stress, so networks meet only the stresses named in
-# `network_stresses`, at the greatest strength.
+# A network without stored weights trains anew for every scene and stress, so networks meet only
+# the stresses named in `network_stresses`, at the greatest strength.
 
 
 # %%
@@ -131,6 +133,8 @@ def under(stresses, names, pairs=chosen, model=pan_model):
     conditions = {kind: partial(flawed, stress=stress) for kind, stress in stresses.items()}
     found = studies.run(pairs, [entries[n] for n in names], conditions=conditions, **running)
     report.left_out(found.failures)
+    if "none" in stresses:
+        report.describe_training(found)
     return found.rows.reindex(columns=["ERGAS", "D_lambda", "steps", "converged", "seconds"])
 
 

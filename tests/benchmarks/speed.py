@@ -44,10 +44,10 @@ def r_pnn_step(scene):
     return lambda: zero_shot.tune(task, optimiser, whole, 1, 0.5, "tuning", INHERITED, band=0)
 
 
-def hspenet_inference(scene, folder):
-    path = folder / "hspenet.safetensors"
-    ps.fuse(scene, "HSpeNet", steps=2, save_weights=path, device="cpu")
-    return lambda: ps.fuse(scene, "HSpeNet", weights=path, device="cpu")
+def inference(method, scene, folder):
+    path, part = folder / f"{method}.safetensors", scene.middle(12)
+    ps.fuse(part, method, steps=2, save_weights=path, device="cpu")
+    return lambda: ps.fuse(scene, method, weights=path, device="cpu")
 
 
 def gdal_brovey(scene, folder):
@@ -88,8 +88,8 @@ def cases(folder, side=600):
     def scoring(*names):
         return lambda: lambda: ps.score(fused, scene, names, device="cpu")
 
-    def fusing(name):
-        return lambda: lambda: ps.fuse(scene, name, device="cpu")
+    def fusing(name, **options):
+        return lambda: lambda: ps.fuse(scene, name, device="cpu", **options)
 
     def other(function, *arguments, **options):
         return None, lambda: lambda: function(*arguments, **options)
@@ -105,7 +105,10 @@ def cases(folder, side=600):
         "MF": (5, fusing("MF")),
         "HySURE": (300, fusing("HySURE")),
         "Consistent": (20, fusing("Consistent")),
-        "HSpeNet inference": (20, lambda: hspenet_inference(scene, folder)),
+        "HSpeNet inference": (20, lambda: inference("HSpeNet", scene, folder)),
+        "ViT-head inference": (None, lambda: inference("ViT-head", scene, folder)),
+        "Diffusion, one level": (None, fusing("Diffusion", levels=1)),
+        "Diffusion, no prior": (None, fusing("Diffusion", prior=False)),
         "R-PNN step": (8, lambda: r_pnn_step(scene)),
         "GDAL Brovey": (None, lambda: gdal_brovey(scene, folder)),
         "torchmetrics ERGAS": other(theirs.error_relative_global_dimensionless_synthesis, *pair),

@@ -137,10 +137,9 @@ def test_missing_data_are_reported_before_any_chapter_starts(tmp_path, command, 
     code, said, error = command("run", "metrics", "trust-photos", "--out", tmp_path / "out")
     assert code == 2 and not said and not (tmp_path / "out").exists()
     assert "For metrics: indian-pines" in error and "For trust-photos: photos" in error
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     asked = []
     monkeypatch.setattr(
-        "huggingface_hub.hf_hub_download", lambda *_, **how: asked.append(how) or 1 / 0
+        "huggingface_hub.snapshot_download", lambda *_, **how: asked.append(how) or 1 / 0
     )
     error = command("run", "trust-photos", "--profile", "paper", "--out", tmp_path / "out")[2]
     assert "imagenet" in error and "vit-base-patch16-224 is no folder" in error
@@ -152,7 +151,7 @@ def test_the_data_that_are_checked_are_those_that_the_edition_read():
     values = settings.resolve(
         chapters.bundled_chapters(), settings.load_profile("thorough"), None, {}
     )
-    for chapter, own in values.items():
+    for chapter, own in ((c, own) for c, own in values.items() if c.name in ran):
         known = required_data.manifest.datasets()
         read = {name for name in ran[chapter.name]["data"] if not known[name].optional}
         spare = {"free-photos", *required_data.OPEN_DATA["mri"]}  # for pictures; or without IXI

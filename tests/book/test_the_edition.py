@@ -17,6 +17,7 @@ from illposed.report import quoting
 EDITION = quoting.folder()
 FILES = [path for path in EDITION.rglob("*") if path.is_file()]
 RUN = json.loads((EDITION / "run.json").read_bytes())
+NEWER_THAN_THE_EDITION = {"modern-methods", "downstream"}
 CLAIMS = json.loads((EDITION / "claims.json").read_bytes())
 
 
@@ -27,7 +28,7 @@ def pages():
 
 def test_it_is_a_thorough_run_of_known_commits_on_all_the_data():
     assert RUN["profile"] == "thorough" and not RUN["failures"]
-    assert set(RUN["chapters"]) == {chapter.name for chapter in bundled_chapters()}
+    assert set(RUN["chapters"]) == {c.name for c in bundled_chapters()} - NEWER_THAN_THE_EDITION
     for chapter in RUN["chapters"].values():
         assert re.fullmatch("[0-9a-f]{10}", chapter["commit"]) and chapter["machine"]
         assert all(chapter["data"].values()) and not chapter["changed"]

@@ -10,6 +10,7 @@ def write_smoke_notebooks(folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     given = {"scenes": "indian-pines,landsat"}  # Paris would need a server outside the tests
+    given |= {"diffusion_model": "google/ddpm-cifar10-32", "vit": "facebook/dinov2-small"}  # tiny
     profile = settings.load_profile("smoke")
     for chapter, values in settings.resolve(chapters.select([]), profile, None, given).items():
         notebook = nbformat.reads(jupytext_sync.paired_text(chapter), as_version=4)

@@ -12,6 +12,7 @@ from illposed.book import chapters, settings
 
 SCRIPTS = sorted((bundled("notebooks") / "prismabench").glob("*.py"))
 SMALL = {"max_bands": 4, "tile": 72, "network_steps": 2, "resamples": 49, "strengths": [1]}
+SMALL["levels"] = 1
 SMALL["methods"] = ["EXP", "GSA", "MF", "BT-H"]
 NONSENSE = re.compile(
     r"(?i:\b(nan|inf)\b)|\bNone\b(?! of)|\b0 of 0\b|\b1 (sites|scenes|methods|pairs)\b"

@@ -28,6 +28,8 @@ MISTAKES = {
     "rank-collapse": ("(len(a) - 1)", "len(a)"),
     "stress-tests": ("argmin", "argmax"),
     "better-fusion": ("np.linalg.solve(D @ D.T, y - D @ f)", "(y - D @ f)"),
+    "modern-methods": ("np.sqrt", ""),
+    "downstream": (" > ordinary", " < ordinary"),
     "attention-bound": (" - np.eye(A.shape[1])", ""),
     "trust-model": (".swapaxes(1, 2)", ""),
     "trust-photos": ("np.abs(c)", "c"),

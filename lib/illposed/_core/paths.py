@@ -21,7 +21,7 @@ def manual_data_root() -> Path:
 
 
 def bundled(folder: str) -> Path:
-    """`notebooks`, `data_manifest` or `reports`: in an installed package, or beside `lib`."""
+    """A folder such as `notebooks` or `models`: in an installed package, or beside `lib`."""
     installed = PACKAGE / "_bundled" / folder
     return installed if installed.is_dir() else PACKAGE.parents[1] / folder
 

@@ -17,7 +17,7 @@ BOOK = {
     "Primer": ["inverse-problems"],
     "PRISMABench": [
         "scene-selection", "metrics", "baselines", "diagnostics", "rank-collapse", "stress-tests",
-        "better-fusion",
+        "better-fusion", "modern-methods", "downstream",
     ],
     "TRUST": [
         "attention-bound", "trust-model", "trust-photos", "trust-mri", "trust-optics",

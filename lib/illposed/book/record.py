@@ -20,7 +20,7 @@ from illposed._core.errors import InputError
 from illposed._core.paths import PACKAGE, bundled, cache_root
 from illposed.book import folder
 from illposed.book.chapters import Chapter
-from illposed.datasets import fetch, manifest
+from illposed.datasets import fetch, manifest, pretrained
 from illposed.report.provenance import stamp
 
 VERSION = 2
@@ -156,11 +156,7 @@ def _stamps_file(key: str) -> Path:
 @functools.cache
 def _arrives(name: str) -> bool:
     try:
-        if name in manifest.datasets():
-            return bool(fetch.fetch(name))
-        from illposed.recovery.networks.trust import locate
-
-        return bool(locate(name))
+        return bool(fetch.fetch(name) if name in manifest.datasets() else pretrained.locate(name))
     except InputError:
         return False
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from illposed._core.errors import DataUnavailable
 from illposed.book.chapters import Chapter
-from illposed.datasets import fetch, manifest
+from illposed.datasets import fetch, manifest, pretrained
 
 OPEN_DATA = {
     "photos": ["photos"],
@@ -64,10 +64,8 @@ def require(runs: Sequence[tuple[Chapter, dict[str, Any]]]) -> None:
     # With the papers' data the ViT is part of the experiment. Other runs can do without it.
     models = {model for run in runs if licensed for model in _with_rule(*run, "@model") if model}
     for model in models:
-        from illposed.recovery.networks.trust import locate
-
         try:
-            locate(model)
+            pretrained.locate(model)
         except DataUnavailable as error:
             lines.append(str(error))
     if lines:

@@ -50,6 +50,10 @@ def compare(
         Path | None, typer.Option(help="The PAN of a single scene, if no name pairs it.")
     ] = None,
     reference: Annotated[Path | None, typer.Option(help="The truth of a single scene.")] = None,
+    label_map: Annotated[
+        Path | None,
+        typer.Option(help="Classes or anomalies on the PAN's grid of a single scene; 0 is none."),
+    ] = None,
     parameter: Pairs = None,
     device: Device = "auto",
     seed: int = 0,
@@ -68,6 +72,7 @@ def compare(
         "fused": folders,
         "pan": pan,
         "reference": reference,
+        "label_map": label_map,
         **asdict(reading),
         "device": device,
         "seed": seed,

@@ -186,6 +186,13 @@ OPEN_SCENES: dict[str, Callable[[Path, Request], Product]] = {
 }
 
 
+# The data set that holds a scene's label map, and the name of its array.
+OPEN_LABELS: dict[str, tuple[str, str | None]] = {
+    "indian-pines": ("indian-pines-classes", None),
+    **{n: (n, "map") for n, read in OPEN_SCENES.items() if getattr(read, "func", None) is abu},
+}
+
+
 def _matlab(folder: Path, pattern: str = "*.mat") -> tuple[Path, dict[str, np.ndarray]]:
     from scipy.io import loadmat
 

@@ -11,6 +11,7 @@ from .loading import open_scene as open_scene
 from .methods import METHODS as METHODS
 from .methods import find_methods as find_methods
 from .methods.consistent import error_map as error_map
+from .methods.diffusion import denoise as denoise
 from .observation import Fusion as Fusion
 from .resampling import degrade as degrade
 from .resampling import interpolate as interpolate

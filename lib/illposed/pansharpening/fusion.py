@@ -87,6 +87,7 @@ def fuse(
         True
     """
     entry, target = find_method(method), devices.resolve(device)
+    options = dict(entry.options) | options
     known_notes, scene = len(scene.notes), placed(scene, align, options)
     run = {"strips": _on_strips, "observation": _on_observation, "scene": _on_scene}[entry.takes]
     with seeded(seed, target), devices.exact_float32():
@@ -150,7 +151,7 @@ def rows_with_notes(
         told += fused.attrs["notes"]
         cube = fused.values
         return ((rows.start, cube[:, rows]) for rows in spans(height, step))
-    function = entry.load()
+    function, options = entry.load(), dict(entry.options) | options
     _check_options(entry, function, options)
     step = min(step, BLOCK_ROWS)  # a piece is then still in the CPU's cache when it is written
     needed = Strips(scene, target).peak_bytes + 4 * bands * min(step, height) * width
@@ -242,7 +243,7 @@ def _on_scene(
     # Copies, so that the function can neither read the truth nor spoil the scene for the next.
     hs, pan = scene.hs.compute().copy(), scene.pan.compute().copy()
     guide = None if scene.guide is None else scene.guide.compute().copy()
-    inputs = replace(scene, hs=hs, pan=pan, reference=None, guide=guide)
+    inputs = replace(scene, hs=hs, pan=pan, reference=None, guide=guide, labels=None)
     valid, named = inputs.valid, open_options(function)
     offered: dict[str, Any] = {"seed": seed, "device": str(device)}
     options = {key: value for key, value in offered.items() if key in named} | options

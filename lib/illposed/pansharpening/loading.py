@@ -13,10 +13,11 @@ from affine import Affine
 from illposed._core.errors import InputError, unknown
 from illposed.datasets import manifest
 from illposed.datasets.fetch import fetch
-from illposed.datasets.open_scenes import OPEN_SCENES
+from illposed.datasets.open_scenes import OPEN_LABELS, OPEN_SCENES
 from illposed.io.cubes import common_area
 from illposed.io.cubes.fill import usable_bands, without_undeclared_fill
 from illposed.io.cubes.formats import read_product
+from illposed.io.cubes.label_maps import classes, read_label_map
 from illposed.io.cubes.raster import INFERRED_UP_TO, Product, Raster, Request, chosen_bands
 from illposed.io.cubes.wavelengths import given_wavelengths
 from illposed.pansharpening.nodata import mark_cube, whole_colours
@@ -35,6 +36,7 @@ def open_scene(
     pan_path: Location | None = None,
     *,
     reference: Location | None = None,
+    label_map: Location | bool = False,
     wavelengths: Any = None,
     sensor: str | Sensor | None = None,
     ratio: int | None = None,
@@ -57,6 +59,8 @@ def open_scene(
         hs_path: The cube. Without a PAN it becomes the truth of a simulated pair.
         pan_path: The sharp image: a PAN, or a guide of several bands.
         reference: The true cube, on the PAN's grid.
+        label_map: A file of classes on the PAN's grid, with 0 for none; or True for the map that
+            comes with an open data set, if any does.
         wavelengths: Band centres in nm, as numbers or a file, if the cube states none.
         sensor: A name in `SENSORS`, a YAML file or a `Sensor`, if the files name none.
         ratio: PAN pixels per pixel of the cube, if the files leave it open.
@@ -92,12 +96,13 @@ def open_scene(
         instrument = instrument.of_bands(product.image.shape[0], chosen)
     zero = None if fill is not None and np.isnan(fill) else 0.0
 
+    labels = _label_map(label_map, hs_path, pan or hs)
     if pan is None:
         if truth is not None:
             raise InputError(f"{hs.path} has a reference but no PAN. Name the PAN as well.")
         hs = _filled(hs, fill, window)
         scene = _simulated(
-            hs, instrument, name, ratio or SIMULATED_RATIO, window, tile, zero, model
+            hs, instrument, name, ratio or SIMULATED_RATIO, window, tile, zero, model, labels
         )
         return _thinned(scene, max_bands)
     aligned = common_area.align(
@@ -112,6 +117,10 @@ def open_scene(
         reference=aligned.reference and _filled(aligned.reference, fill, fine),
     )
     scene = _paired(aligned, instrument, name, chosen, product.image.shape[0], window)
+    if labels and (on := aligned.pan):
+        scene = _labelled(
+            scene, common_area.cut_to_grid(labels, on.shape[1:], on.transform, on.crs)
+        )
     if instrument.phase or phase or not align:
         scene = replace(scene, shift=IN_PLACE)
     scene = _thinned(scene, max_bands).marked(zero)
@@ -189,6 +198,20 @@ def _read(location: Location, request: Request) -> Product:
     if inferred := manifest.dataset(str(location)).inferred:
         return replace(product, image=product.image.noting(f"We inferred {inferred}."))
     return product
+
+
+def _label_map(wanted: Location | bool, scene: Location, image: Raster) -> Raster | None:
+    if not isinstance(wanted, bool):
+        return read_label_map(Path(wanted), image)
+    if not (wanted and is_dataset(scene) and scene in OPEN_LABELS):
+        return None
+    source, variable = OPEN_LABELS[str(scene)]
+    return read_label_map(next(fetch(source).glob("[!.]*")), image, variable)
+
+
+def _labelled(scene: Scene, labels: Raster) -> Scene:
+    """Both start at the same corner."""
+    return replace(scene, labels=label(classes(labels.crop(0, 0, *scene.pan.shape))))
 
 
 def _carried_sensor(hs: Raster, pan: Raster | None) -> tuple[Sensor | None, Phase | None]:
@@ -291,6 +314,7 @@ def _simulated(
     tile: int | None,
     zero: float | None,
     pan_model: PanModel,
+    labels: Raster | None,
 ) -> Scene:
     if cube.shape[0] == 1:
         raise InputError(
@@ -323,6 +347,7 @@ def _simulated(
         notes=cube.notes,
         pan_model=pan_model,
     )
+    scene = _labelled(scene, labels.part(window)) if labels else scene
     hs = scene.hs.assign_attrs(cube.attrs | scene.hs.attrs)
     return replace(scene, hs=hs, pan=scene.pan.assign_attrs(cube.sensor_model()))
 

@@ -81,6 +81,7 @@ class Scene(Pair):
         degraded: Whether the pair was made from a truth, even if `reference` is withheld.
         shift: By how many PAN pixels the cube was moved onto the PAN; None until it is measured.
         guide: The (band, y, x) sharp image, if it has several bands.
+        labels: The (y, x) class of each pixel of the PAN's grid, with 0 for none.
 
     Examples:
         >>> scene.ratio, scene.hs.shape, scene.shape
@@ -100,6 +101,7 @@ class Scene(Pair):
     degraded: bool = False
     shift: tuple[float, float] | None = None
     guide: xr.DataArray | None = None
+    labels: xr.DataArray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "degraded", self.degraded or self.reference is not None)
@@ -260,6 +262,7 @@ class Scene(Pair):
             pan=cut(self.pan, self.ratio),
             guide=None if self.guide is None else cut(self.guide, self.ratio),
             reference=None if self.reference is None else cut(self.reference, self.ratio),
+            labels=None if self.labels is None else cut(self.labels, self.ratio),
             transform=_moved(self.transform, row * self.ratio, column * self.ratio),
         )
 

@@ -25,11 +25,12 @@ from illposed.pansharpening.scene import Scene
 from illposed.pansharpening.simulation import PanModel, find_pan_model
 
 SELECTION_VERSION = 1
-_FILES = ("hs", "pan_path", "reference")
+_FILES = ("hs", "pan_path", "reference", "label_map")
 _KEPT = ("sample", "bands", "nodata", "variable")  # in a selection, beside the files
 _ROLES = {
     "pan": r"pan(chromatic)?",
     "reference": r"ref(erence)?|gt|truth",
+    "label_map": r"labels?|classes",
     "hs": r"hsi?|ms|lr|cube|hyper(spectral)?",
 }
 
@@ -161,9 +162,10 @@ class SceneList:
 
     def save(self, path: Path) -> None:
         """Write a selection: a YAML file that `load_scenes` accepts, with relative paths."""
-        kept = ("pan_path", "reference", *_KEPT)
+        kept = (*_FILES[1:], *_KEPT)
         scenes = [
-            {"name": s.name, "hs": s.hs} | {key: s.options[key] for key in kept if key in s.options}
+            {"name": s.name, "hs": s.hs}
+            | {k: v for k in kept if (v := s.options.get(k, True)) is not True}
             for s in self.sources
         ]
         for scene in scenes:
@@ -222,6 +224,11 @@ def load_scenes(
                 missing[str(location)] = str(error)
     if not sources:
         raise none_usable(missing)
+    if len(sources) > 1 and given.get("label_map", True) is not True:
+        raise InputError(
+            f"A label map is for one scene, and there are {len(sources)}. Name the files of "
+            "several like rome_hs.tif, rome_pan.tif and rome_labels.tif."
+        )
     seen: Counter[str] = Counter()
     named = []
     for source in sources:
@@ -300,8 +307,7 @@ def _pair_up(files: list[Path]) -> list[Source]:
         for rest, group in (_by_name(paths, "_+") if is_crowded else {name: loose}).items():
             if len(group.get("hs", ())) == 1 and len(group.get("pan", ())) == 1:
                 options = {"pan_path": str(group["pan"][0])}
-                if "reference" in group:
-                    options["reference"] = str(group["reference"][0])
+                options |= {role: str(group[role][0]) for role in _FILES[2:] if role in group}
                 cube = group["hs"][0]
                 sources.append(Source(rest or cube.parent.name, str(cube), options))
             elif "pan" in group and "hs" in group:  # alone, each cube would become a simulation
@@ -313,6 +319,9 @@ def _pair_up(files: list[Path]) -> list[Source]:
                             cube.name, str(cube), options, doubt if len(group["pan"]) > 1 else ""
                         )
                     )
+            elif group.keys() == {"hs", "label_map"} and len(group["hs"]) == 1:
+                cube, labels = group["hs"][0], group["label_map"][0]
+                sources.append(Source(cube.stem, str(cube), {"label_map": str(labels)}))
             else:
                 sources += [Source(p.stem, str(p)) for each in group.values() for p in each]
     return sources

@@ -28,7 +28,7 @@ from illposed.io.cubes.raster import Request
 from illposed.io.guards import first_bytes, note_input
 from illposed.pansharpening.fusion import fuse
 from illposed.pansharpening.indices import losses
-from illposed.pansharpening.methods import AnyMethod, find_method
+from illposed.pansharpening.methods import METHODS, AnyMethod, Method, find_method
 from illposed.pansharpening.methods.networks.convergence import FRESH, TOLERANCE
 from illposed.pansharpening.methods.networks.run import (
     Run,
@@ -95,10 +95,10 @@ def train(
     beside `out`. Under `torchrun` or `accelerate launch`, the processes share each batch.
 
     Args:
-        data: A PanCollection HDF5 file, which is read a batch at a time; or anything that
-            `load_scenes` takes, which is held in memory. A scene without a truth is degraded by
-            Wald's protocol. All must have the same bands and ratio.
-        method: "HSpeNet", "HyperPNN", "Hyper-DSNet", or your own `nn.Module`, as in `fuse`.
+        data: A PanCollection HDF5 file, which is read a batch at a time; or a list of scenes, or
+            anything that `load_scenes` takes, which is held in memory. A scene without a truth is
+            degraded by Wald's protocol. All must have the same bands and ratio.
+        method: "HSpeNet", "HyperPNN", "Hyper-DSNet", "ViT-head" or your own `nn.Module`.
         out: The file for the weights.
         steps: Of Adam. The rate rises over the first 5% of them, and then falls to 0.
         batch_size: Patches in each step, of at most 64 PAN pixels a side.
@@ -168,7 +168,7 @@ def train(
         weights = Weights(
             tensors, steps, steps, False, _has_converged(curve), "", samples.checksums
         )
-        write_weights(out, entry.name, first, weights, overwrite)
+        write_weights(out, network_name(entry), first, weights, overwrite)
         checkpoint.path.unlink(missing_ok=True)
     team.wait_for_everyone()
     return pd.DataFrame({"step": range(1, steps + 1), "loss": curve})
@@ -182,7 +182,10 @@ def with_weights(method: str, file: str) -> Callable[..., Any]:
     note_input(path)
 
     def apply(scene: Scene, device: str = "auto") -> Any:
-        if checksum(scene.hs.values) in read_weights(path, entry.name, observe(scene)).trained_on:
+        if (
+            checksum(scene.hs.values)
+            in read_weights(path, network_name(entry), observe(scene)).trained_on
+        ):
             raise InputError(
                 f"{path.name} was trained on this scene. Test it on others, or apply it anyway "
                 f"with the option `weights` of {entry.name}."
@@ -193,15 +196,20 @@ def with_weights(method: str, file: str) -> Callable[..., Any]:
     return apply
 
 
+def network_name(entry: Method) -> str:
+    """Which network a file of weights is for: a variant's are its method's."""
+    return next((m.name for m in METHODS.values() if m.target == entry.target), entry.name)
+
+
 def _builder(entry: Any) -> Callable[[Run], Any]:
-    method, options = entry.load(), {}
+    method, options = entry.load(), dict(entry.options)
     if isinstance(method, functools.partial):  # a reader's class, with its options
         options, method = method.keywords, method.func
     if build := getattr(method, "build", None):
         return functools.partial(build, **options)
     raise InputError(
-        f"{entry.name} cannot be trained across scenes. Choose HSpeNet, HyperPNN or Hyper-DSNet, "
-        "or your own nn.Module with `forward(interpolated, pan)`."
+        f"{entry.name} cannot be trained across scenes. Choose HSpeNet, HyperPNN, Hyper-DSNet, "
+        "ViT-head or your own nn.Module with `forward(interpolated, pan)`."
     )
 
 
@@ -235,20 +243,21 @@ class _Samples:
             self.side, self.kept = min(hs.shape[2:]), 0
             return
         held: list[Sample] = []
-        scenes = load_scenes(data, **reading)
+        is_open = isinstance(data, list) and data and all(isinstance(s, Scene) for s in data)
+        scenes = data if is_open else load_scenes(data, **reading)
         for scene in scenes:
             scene = scene if scene.reference is not None else reduce_scene(scene)
             kind = len(scene.hs), scene.ratio
             if held and kind != (len(held[0][0].hs), held[0][0].ratio):
                 raise InputError(
                     f"{scene.name} has {kind[0]} bands at ratio {kind[1]}, unlike "
-                    f"{scenes.names[0]}. One network needs the same of both in every scene."
+                    "the first. One network needs the same of both in every scene."
                 )
             held.append((observe(scene), torch.tensor(np.asarray(scene.reference))))
             self.checksums.append(checksum(scene.hs.values))
             smooth = sum(truth.nbytes for _, truth in held)  # `drawer` will keep as much again
             devices.require_memory(smooth, "Holding the training scenes", SMALLER_SCENE)
-        if scenes.missing:
+        if not is_open and scenes.missing:
             raise InputError(" ".join(f"{name}: {why}" for name, why in scenes.missing.items()))
         self.get, self.side = held.__getitem__, min(min(pair.hs.shape[1:]) for pair, _ in held)
 
@@ -288,7 +297,7 @@ class _Samples:
 
 def _collection(data: Any, reading: dict[str, Any]) -> list[Any]:
     """The cubes, PANs and truths of an HDF5 file that stacks its samples, if `data` is one."""
-    path = Path(data[0] if isinstance(data, list) and len(data) == 1 else str(data)).expanduser()
+    path = Path(str(data[0] if isinstance(data, list) and len(data) == 1 else data)).expanduser()
     if not (os.path.isfile(path) and is_hdf5(first_bytes(path))):  # noqa: PTH113 (never raises)
         return []
     arrays = {name: array for name, array in open_arrays(path).items() if len(array.shape) == 4}

@@ -1,6 +1,7 @@
 from .claims import claim as claim
 from .claims import printed as printed
 from .claims import sum_up as sum_up
+from .display import available as available
 from .display import begin as begin
 from .display import figure as figure
 from .display import note as note
@@ -10,6 +11,7 @@ from .display import source as source
 from .exercises import answer as answer
 from .exercises import check as check
 from .fusion_views import describe_scenes as describe_scenes
+from .fusion_views import describe_training as describe_training
 from .fusion_views import fusion_basis as fusion_basis
 from .fusion_views import left_out as left_out
 from .fusion_views import score_table as score_table
@@ -18,7 +20,6 @@ from .network_diagram import show_network as show_network
 from .quoting import quote as quote
 from .recovery_claims import claim_lead as claim_lead
 from .recovery_claims import recovery_basis as recovery_basis
-from .recovery_views import available as available
 from .recovery_views import describe_task as describe_task
 from .recovery_views import save_network as save_network
 from .recovery_views import show_attention as show_attention

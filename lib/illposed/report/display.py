@@ -14,6 +14,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from illposed._core.errors import DataUnavailable
 from illposed._core.notation import typeset
 from illposed._core.run_record import this_run
 from illposed.report import image_licences, parameters, prose
@@ -89,6 +90,25 @@ def note(template: str, /, **values: Any) -> None:
         >>> report.note("{names} did not converge.", names=["TV", "HySURE"])
     """
     _paragraph("caveat", template, values)
+
+
+def available(model: str) -> str:
+    """The name of a pretrained model if it can be had; otherwise nothing, and a note that says why.
+
+    Args:
+        model: A name on Hugging Face, or a folder.
+
+    Examples:
+        >>> report.available("")
+        ''
+    """
+    from illposed.datasets.pretrained import locate
+
+    try:
+        return model if model and locate(model) else ""
+    except DataUnavailable as error:
+        note("**No pretrained weights.** {why} Whatever needs them is left out.", why=error)
+        return ""
 
 
 def figure(panels: Any, caption: str = "", /, *, taken_from: Any = None, **values: Any) -> None:

@@ -8,11 +8,14 @@ import pandas as pd
 
 from illposed._core.run_record import this_run
 from illposed.datasets.open_scenes import REPAIRED
+from illposed.pansharpening.methods import METHODS
 from illposed.pansharpening.scene_lists import SceneList
-from illposed.pansharpening.studies.runner import directions
+from illposed.pansharpening.studies.runner import Results, directions
 from illposed.report import claims
 from illposed.report.display import note, publish
 from illposed.report.tables import table
+
+NETWORKS = [name for name, method in METHODS.items() if method.is_network]
 
 
 def describe_scenes(scenes: SceneList) -> None:
@@ -44,6 +47,25 @@ def describe_scenes(scenes: SceneList) -> None:
     for name, text in repairs:
         note("**{name}.** {text}", name=name, text=text)
     left_out(scenes.missing, are_methods=False)
+
+
+def describe_training(results: Results) -> None:
+    """Say which networks applied the book's weights, and which trained in this run.
+
+    Args:
+        results: Of a study that measured `scores`.
+
+    Examples:
+        >>> report.describe_training(studies.run(scenes, ["HSpeNet"], network_steps=2))
+    """
+    rows = results.rows.reindex(columns=["steps", "pretrained"]).reset_index()
+    rows = rows[rows.pretrained.eq(True) | rows.method.isin(NETWORKS)]
+    for is_stored, part in rows.groupby(rows.pretrained.eq(True)):
+        how = "trained in this run, on the scene itself"
+        how = "applied stored weights, which were trained on other sites" if is_stored else how
+        scenes = part.groupby("method", sort=False).scene.agg(lambda names: tuple(names.unique()))
+        for where, methods in scenes.groupby(scenes, sort=False):
+            note("On {on}: {names} {how}.", on=list(where), names=list(methods.index), how=how)
 
 
 def left_out(reasons: Mapping[str, str], are_methods: bool = True) -> None:
@@ -110,7 +132,7 @@ def fusion_basis(
     budget = ""
     if network_steps is not None:
         facts["published schedules"] = published
-        budget = "published schedules" if published else f"{network_steps:,} steps for each network"
+        budget = "published schedules" if published else f"{network_steps:,} steps of training"
     data = [source.hs for source in scenes.sources]
     differences = claims.departures("prismabench", "benchmark", data, facts)
     return claims.basis(", ".join(scenes.names), budget, differences)

@@ -9,8 +9,6 @@ import torch
 from torch import Tensor
 
 from illposed import plots
-from illposed._core.errors import DataUnavailable
-from illposed._core.run_record import this_run
 from illposed.evidence import counted
 from illposed.recovery.comparison import (
     FLOOR,
@@ -24,7 +22,6 @@ from illposed.recovery.fitting import checked
 from illposed.recovery.inspection import attention_maps
 from illposed.recovery.methods import METHODS
 from illposed.recovery.model import save_model
-from illposed.recovery.networks.trust import locate
 from illposed.recovery.scores import BRIGHT, DARK, HIGHER_IS_BETTER, hallucinated
 from illposed.recovery.tasks.task import Task
 from illposed.report import image_licences
@@ -34,26 +31,6 @@ from illposed.report.showcase import pictured
 from illposed.report.tables import table
 
 DIRECTIONS = HIGHER_IS_BETTER | {"FPR, %": False}
-
-
-def available(pretrained: str) -> str:
-    """The name of a ViT if its weights can be had; otherwise nothing, and a note.
-
-    Args:
-        pretrained: A name on Hugging Face, or a folder.
-
-    Examples:
-        >>> report.available("")
-        ''
-    """
-    try:
-        if pretrained:
-            locate(pretrained)
-    except DataUnavailable as error:
-        note("**No pretrained weights.** {why} Claims that need them are not testable.", why=error)
-        this_run.data[pretrained] = None  # so that the next run tries again
-        return ""
-    return pretrained
 
 
 def describe_task(task: Task, examples: int = 3) -> None:

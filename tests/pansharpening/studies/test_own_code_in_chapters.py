@@ -29,6 +29,8 @@ TABLES = {
     "rank-collapse": "scores",
     "stress-tests": "errors",
     "better-fusion": "stressed",
+    "modern-methods": "errors",
+    "downstream": "errors",
 }
 
 
@@ -51,6 +53,7 @@ def test_a_chapter_gives_each_its_own_row(chapter, tmp_path, monkeypatch):
     lambdas = [lambda s: ps.fuse(s, "GSA"), lambda s: ps.fuse(s, "BT-H")]
     given = {"scenes": ["indian-pines"], "max_bands": 6, "network_steps": 3, "resamples": 99}
     given |= {"methods": ["MF", MF, *lambdas, f"{file}:Net"], "indices": [f"{file}:peak"]}
+    given |= {"levels": 1, "rare_class": 2}
     given["full_index"] = f"{file}:peak"
     space = {}
     for cell in jupytext.read(next(s for s in SCRIPTS if s.stem == chapter)).cells:
@@ -64,7 +67,7 @@ def test_a_chapter_gives_each_its_own_row(chapter, tmp_path, monkeypatch):
         assert "MF (2)" not in set(table.which)
         table = space["trials"]["with ours"].loc["indian-pines"]
         assert table[["misfit", "rehearsal"]].notna().all(axis=None)
-    errors = table["ideal" if chapter == "stress-tests" else "ERGAS"]
+    errors = table["ideal" if chapter in ("stress-tests", "modern-methods") else "ERGAS"]
     names = ["MF", "MF (2)", "<lambda>", "<lambda> (2)", "Net"]
     assert errors[names].nunique() == 5 and errors["MF (2)"] > 2 * errors["MF"]
     assert table.steps["Net"] == 3

@@ -37,6 +37,9 @@ chapters:
     ]
   rank-collapse:
     methods: *all
+  modern-methods:
+    levels: 10
+    network_steps: 4000
   diagnostics:
     paper_colours: true
   trust-photos:
@@ -70,6 +73,8 @@ core_hours:
   rank-collapse: 0.1
   stress-tests: 20
   better-fusion: 5
+  modern-methods: 15
+  downstream: 1
   attention-bound: 0.1
   trust-model: 150
   trust-photos: 1000

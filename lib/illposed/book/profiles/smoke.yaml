@@ -15,6 +15,9 @@ depth: 1
 width: 16
 repeats: 1
 pretrained: ""
+diffusion_model: ""
+vit: ""
+levels: 1
 more_data: false
 simulated: true
 block_steps: 2
@@ -36,6 +39,11 @@ chapters:
   stress-tests: &fewer
     methods: [EXP, BT-H, MF, GSA, MTF-GLP-FS]
   better-fusion: *fewer
+  downstream:
+    methods: [EXP, GSA, MF]
+    tile: 72
+  modern-methods:
+    tile: 72
   trust-photos:
     keep: [1.0, 0.25]
     methods: [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]

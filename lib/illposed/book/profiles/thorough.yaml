@@ -33,6 +33,13 @@ chapters:
     ]
     strengths: [0.5, 1]
     network_steps: 600
+  modern-methods:
+    scenes: [sites]
+    tile: 600
+    levels: 10
+    network_steps: 1000
+  downstream:
+    scenes: [sites]
   trust-model:
     pairs: 2000
   trust-photos:
@@ -73,6 +80,7 @@ core_hours:
   baselines: 2.8
   stress-tests: 0.2
   better-fusion: 0.1
+  modern-methods: 0.5
   trust-photos: 1.0
   trust-mri: 0.4
   trust-optics: 0.5

@@ -17,7 +17,7 @@ from illposed.pansharpening.indices.piece import Meter, Setting
 from illposed.pansharpening.scene import Scene
 
 RR, FR = "RR", "FR"
-_OTHER_COLUMNS = ("steps", "converged", "seconds", "simulated")  # in tables of scores
+_OTHER_COLUMNS = ("steps", "converged", "seconds", "pretrained", "simulated")  # in tables of scores
 
 
 def _all_alike(scene: Scene) -> str:

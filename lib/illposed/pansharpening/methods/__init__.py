@@ -9,14 +9,17 @@ import functools
 import inspect
 import math
 import re
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal
 
 from illposed._core import user_code
 from illposed._core.errors import InputError, unknown
+from illposed._core.paths import bundled
 from illposed.io import guards
 
 SHORT_BUDGET = 1000  # steps
@@ -35,6 +38,8 @@ MULTIRESOLUTION = "multiresolution"
 MODEL_BASED = "model-based"
 SUPERVISED = "supervised network"
 ZERO_SHOT = "zero-shot network"
+GENERATIVE = "generative prior"
+SELF_SUPERVISED = "self-supervised features"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Method:
         less spends only `SHORT_BUDGET` on it, and keeps its time for networks that can.
     peaks: where it holds much more than its result; see `footprints`.
     errors: like `target`, a function (scene, device, **options) that yields an error map.
+    options: those that a `variant` has set.
     """
 
     name: str
@@ -70,6 +76,7 @@ class Method:
     peaks: tuple[Peak, ...] = ()
     errors: str = ""
     converges_from: int = 0
+    options: tuple[tuple[str, Any], ...] = ()
 
     @property
     def module(self) -> str:
@@ -79,8 +86,26 @@ class Method:
     def streams(self) -> bool:
         return self.takes == "strips"
 
+    @property
+    def is_slow(self) -> bool:
+        return self.is_network or self.family == GENERATIVE
+
     def load(self) -> Callable:
         return getattr(import_module(self.module), self.target.partition(":")[2])
+
+    def variant(self, name: str, **options: Any) -> "Method":
+        """The same method under another name, with these options wherever it is used."""
+        known = inspect.signature(self.load()).parameters
+        changed = {k: v for k, v in options.items() if k not in known or v != known[k].default}
+        return replace(self, name=name, options=tuple(sorted(changed.items())))
+
+    def weights_for(self, scene: Any) -> Path:
+        """Where `make models` puts the weights that it trains, on other sites, for that scene."""
+        centres = [] if scene.wavelengths is None else scene.wavelengths.round().tolist()
+        kind = repr([centres, scene.ratio, scene.sensor.name, scene.simulated_pan])
+        name = ",".join([self.target.partition(":")[2], *(f"{k}={v}" for k, v in self.options)])
+        folder = f"{scene.name}-{zlib.crc32(kind.encode()):08x}"
+        return bundled("models") / "fusion" / folder / f"{name}.safetensors"
 
     def load_errors(self) -> Callable:
         module, _, name = self.errors.partition(":")
@@ -214,9 +239,16 @@ METHODS = {
                  peaks=(Peak(1, 400, 1200, published=True),)),
         _streaming("Consistent", MODEL_BASED, "this project", "consistent:consistent",
                    errors="consistent:error_rows"),
+        Method("Diffusion", GENERATIVE, "after Rui et al. 2024", "diffusion:diffusion",
+               peaks=(Peak(2.1),)),
+        _network("ViT-head", SELF_SUPERVISED, "after Oquab et al. 2024",
+                 "networks.vit_head:vit_head", peaks=(Peak(1.1, 34), *_WALD_BATCH)),
     )
 }
-"""The fusion methods by name. Each has a `family`, a `citation`, `is_network` and `streams`."""
+"""The fusion methods by name. Each has a `family`, a `citation`, `is_network` and `streams`.
+
+`METHODS[name].variant(new_name, **options)` gives an entry for a study, with those options set.
+"""
 # fmt: on
 FAST = [name for name, method in METHODS.items() if method.streams]  # the default of `compare`
 

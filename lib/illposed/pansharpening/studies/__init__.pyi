@@ -5,6 +5,9 @@ from .diagnostics import diagnose as diagnose
 from .diagnostics import false_colour as false_colour
 from .diagnostics import group_maps as group_maps
 from .diagnostics import mean_difference as mean_difference
+from .downstream import accuracy as accuracy
+from .downstream import anomaly_auc as anomaly_auc
+from .downstream import classify as classify
 from .index_validation import at_harm as at_harm
 from .index_validation import attacks as attacks
 from .index_validation import detail_error as detail_error

@@ -28,7 +28,7 @@ FEWEST_REHEARSED = 25  # pixels of the reduced cube
 DIAGNOSTICS = ["change", "coverage", "contrast kept", "contrast restored"]
 _RECORD = ["seconds", "steps", "converged"]
 _READING = ["max_bands", "tile", "window", "band_preset", "bands", "nodata", "variable"]
-_READING += ["wavelengths", "sensor", "ratio", "pan_model"]
+_READING += ["wavelengths", "sensor", "ratio", "pan_model", "label_map"]
 Candidate = Method | FusedFolder
 Maps = dict[str, np.ndarray]
 

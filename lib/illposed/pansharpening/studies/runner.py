@@ -1,6 +1,7 @@
 """The one runner of studies, every method on every scene under every condition, and its results."""
 
 import math
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -174,6 +175,8 @@ class Trial:
         method: A name in `METHODS`, or your own code, as in `fuse`.
         network_steps: The training budget, if the method is a network. By default, its own.
         published: Whether a network trains on its published schedule instead.
+        pretrained: Whether a supervised network applies the book's weights, trained on other
+            sites, if there are any for this scene and its bands. It then does not train.
         indices: Your own indices, which `scores` adds to the built-in ones.
         device: Where torch computes.
         seed: The seed of every random choice.
@@ -192,6 +195,7 @@ class Trial:
         *,
         network_steps: int | None = None,
         published: bool = False,
+        pretrained: bool = False,
         indices: Sequence[AnyIndex] = (),
         device: str = "auto",
         seed: int = 0,
@@ -199,11 +203,16 @@ class Trial:
     ) -> None:
         self.scene, self.method, self.indices = scene, find_method(method), own_indices(indices)
         budget = {} if network_steps is None else self.method.budget(network_steps, published)
-        self.device, self.seed, self.options = device, seed, budget | options
+        self.device, self.seed = device, seed
+        self.options = dict(self.method.options) | budget | options
+        weights = self.method.weights_for(scene)
+        self.is_pretrained = pretrained and not (published or options) and os.path.isfile(weights)  # noqa: PTH113 (never raises)
+        if self.is_pretrained:
+            self.options["weights"] = weights
 
     @cached_property
     def fused(self) -> xr.DataArray:
-        """The (band, y, x) result. A built-in network's is cached, with its `seconds`."""
+        """The (band, y, x) result. A slow built-in method's is cached, with its `seconds`."""
 
         def compute() -> dict[str, Any]:
             start, settings = time.perf_counter(), self._settings
@@ -214,7 +223,7 @@ class Trial:
             return {"cube": fused.values, "attrs": {**fused.attrs, "seconds": seconds}}
 
         # The other methods' cubes are made again sooner than they are read.
-        is_kept = self.method.is_network and math.prod(self.scene.shape) <= LARGEST_KEPT_CUBE
+        is_kept = self.method.is_slow and math.prod(self.scene.shape) <= LARGEST_KEPT_CUBE
         result = self.remember("fusions", compute) if is_kept else compute()
         return self.scene.wrap(result["cube"]).assign_attrs(result["attrs"])
 
@@ -227,10 +236,10 @@ class Trial:
         options = self.options
         if isinstance(self.method, OwnMethod) or options.get("save_weights"):
             return compute()  # a hit would miss the reader's edit, or write no file
-        if options.get("weights"):
-            options = {**options, "weights": Path(options["weights"]).expanduser()}
+        files = {key: options[key] for key in ("weights", "model") if options.get(key)}
+        options = options | {key: Path(name).expanduser() for key, name in files.items()}
         method = [self.method.name, self.method.target]
-        settings = [method, options, self.seed, devices.resolve(self.device).type]
+        settings = [method, options, files, self.seed, devices.resolve(self.device).type]
         # This module stands for all that it imports, which leaves out only the method's own.
         modules = [__name__, self.method.module, *code]
         return cache.remember(label, [contents(self.scene), settings], compute, modules)
@@ -266,9 +275,10 @@ PROTOCOLS: dict[str, Condition] = {RR: with_truth, FR: _as_given}
 
 
 def scores(trial: Trial) -> dict[str, Any]:
-    """A measure: every index that the scene allows, and `steps`, `converged` and `seconds`.
+    """A measure: every index that the scene allows, `steps`, `converged` and `seconds`.
 
-    A method that does not train has NaN steps, and counts as converged.
+    `pretrained` says whether the book's weights were applied. A method that does not train has NaN
+    steps, and counts as converged.
 
     Args:
         trial: What `run` gives to each measure.
@@ -287,7 +297,7 @@ def scores(trial: Trial) -> dict[str, Any]:
             "seconds": record["seconds"],
         }
 
-    row = trial.remember("scores", compute)
+    row = trial.remember("scores", compute) | {"pretrained": trial.is_pretrained}
     if allowed := [index for index in trial.indices if index.allows(trial.scene)]:
         row |= score(trial.fused, trial.scene, allowed, device=trial.device).to_dict()
     return row
@@ -341,7 +351,7 @@ def run(
             By default there is one, "FR": the scene as it is.
         scheduler: The address of a Dask scheduler. Without one, the work is done here.
         may_be_empty: Whether to return no rows if every trial fails, instead of raising.
-        **settings: `network_steps`, `published`, `indices`, `device` and `seed`, as in `Trial`.
+        **settings: Those of `Trial`, such as `network_steps`, `indices`, `device` and `seed`.
 
     Examples:
         >>> found = studies.run(scenes, ["EXP", "GSA"], conditions=studies.PROTOCOLS)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from illposed._core.errors import DataUnavailable, InputError
-from illposed.datasets.fetch import is_offline
+from illposed._core.errors import InputError
+from illposed.datasets import pretrained
 from illposed.recovery.networks.frame import (
     PATCH,
     Shape,
@@ -25,7 +25,6 @@ SKIP_CHANNELS = (8, 4, 2)  # per image channel
 
 
 FILES = ("config.json", "model.safetensors")
-_REVISIONS = {"google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"}
 
 
 class Skip(nn.Module):
@@ -145,30 +144,8 @@ class Trust(nn.Module):
         return self.decode(z)[-1]
 
 
-def locate(pretrained: str) -> Path:
-    """The folder of a model, given as a folder, or as NAME or NAME@REVISION on Hugging Face."""
-    folder = Path(pretrained).expanduser()
-    if folder.is_dir():
-        for name in FILES:
-            if not (folder / name).is_file():
-                raise InputError(f"{folder} lacks {name}: save the ViT with save_pretrained().")
-        return folder.resolve()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    model, _, given = pretrained.partition("@")
-    revision = given or _REVISIONS.get(model)
-    try:
-        paths = [try_to_load_from_cache(model, name, revision=revision) for name in FILES]
-        if not all(isinstance(path, str) for path in paths):
-            how: dict[str, Any] = {"revision": revision, "local_files_only": is_offline()}
-            paths = [hf_hub_download(model, name, **how) for name in FILES]
-    except Exception as error:  # the Hub's client raises many unrelated kinds
-        cause = "ILLPOSED_OFFLINE is set" if is_offline() else type(error).__name__
-        raise DataUnavailable(
-            f"{pretrained} is no folder and could not be downloaded ({cause}). "
-            f"Check the name and the network, or give a folder with {' and '.join(FILES)}."
-        ) from error
-    return Path(str(paths[-1])).parent
+def locate(model: str) -> Path:
+    return pretrained.locate(model, *FILES)
 
 
 def digests(folder: Path) -> list[str]:
