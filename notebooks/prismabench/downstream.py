@@ -86,9 +86,8 @@ def pure_spectra(truth):
     spectra = truth[:, np.isfinite(truth).all(axis=0)].T
     some = np.random.default_rng(seed).permutation(spectra)[:3000]
     centres = KMeans(min(30, len(some)), random_state=seed).fit(some).cluster_centers_.T
-    return centres[
-        :, linalg.qr(centres, mode="r", pivoting=True)[1][:materials]
-    ]  # (band, material)
+    most_different = linalg.qr(centres, mode="r", pivoting=True)[1]
+    return centres[:, most_different[:materials]]  # (band, material)
 
 
 def unmix(cube, M):
@@ -111,8 +110,8 @@ if scene.reference is not None:
 # A support vector machine learns from the spectra of some labelled pixels, and classifies the
 # others. How the pixels are split matters. If they are split at random, each tested pixel has
 # learned neighbours, and in a blurred cube it has almost their spectrum: the machine only has to
-# remember. So we split the scene into blocks like a chequerboard, and keep a gap between the two
-# colours.
+# remember. So we test square blocks, a quarter of them at a time, and learn only from pixels that
+# lie well outside them.
 
 
 # %%
@@ -179,9 +178,8 @@ def task_errors(cube, pair):
     errors = {"anomalies": 1 - studies.anomaly_auc(cube, anomalies(pair))}
     if pair.reference is not None:
         M = pure_spectra(pair.reference.values)
-        errors["unmixing"] = (
-            np.nanmean((unmix(cube, M) - unmix(pair.reference.values, M)) ** 2) ** 0.5
-        )
+        misses = unmix(cube, M) - unmix(pair.reference.values, M)
+        errors["unmixing"] = np.sqrt(np.nanmean(misses**2))
     if pair.labels is not None:
         for name, in_blocks in (("classes", True), ("classes, random split", False)):
             errors[name] = 1 - accuracy(studies.classify(cube, pair, in_blocks), pair.labels.values)
@@ -201,7 +199,7 @@ report.describe_training(found)
 MEANINGS = {
     "unmixing": "the root mean square error of the abundances",
     "classes": "the share of wrong pixels",
-    "classes, random split": "the same",
+    "classes, random split": "the same share",
     "anomalies": "1 − AUC",
 }
 tasks = [task for task in MEANINGS if found.table(task).count().any()]
@@ -212,7 +210,7 @@ truth = of_truth.reindex(columns=tasks).groupby(chosen.sites).mean().mean().rena
 report.table(
     "errors",
     pd.concat([means, truth.to_frame().T]).join(found["FR"].steps.groupby("method").mean()),
-    "The mean over those of {names} that allow each. {meanings}",
+    "Each column is the mean over the scenes that allow it, out of {names}. {meanings}",
     higher_is_better=dict.fromkeys(means, False),
     names=found.scenes,
     meanings=" ".join(f"For {task}, it is {MEANINGS[task]}." for task in tasks),
@@ -245,19 +243,18 @@ if rho:
 # ## What we found
 
 # %% tags=["bookkeeping"]
+verdicts = {True: "ERGAS predicts it.", False: "ERGAS does not predict it."}
 for task in (task for task in tasks if means[task].count()):
-    agreement = rho.get((task, "ERGAS"))
-    verdicts = {
-        True: "predicts it",
-        False: "does not predict it",
-        None: "may or may not predict it",
-    }
     said = "There are too few methods to rank."
-    if agreement is not None:
-        said = f"ERGAS {verdicts[agreement.above(0.5)]}: ρ = {agreement.text()}."
+    if (agreement := rho.get((task, "ERGAS"))) is not None:
+        size = agreement.text() if agreement.interval else f"{agreement.mean:.2f}"
+        said = f"Its ρ with ERGAS is {size}. {verdicts.get(agreement.above(0.5), '')}"
     report.say("For **{t}**, {m} is best. {said}", t=task, m=means[task].idxmin(), said=said)
 if rho:
-    report.say("We say that an index predicts a task if the whole interval of ρ lies above 0.5.")
+    report.say(
+        "We say that ERGAS predicts a task only if the whole interval of ρ lies above 0.5, and "
+        "that it does not if the interval lies below. An interval takes at least four sites."
+    )
 report.quote("downstream", "agreement", "ρ on the ten sites", keys=2)
 
 # %% [markdown]

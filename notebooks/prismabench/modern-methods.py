@@ -297,32 +297,39 @@ if cubes := {name: studies.Trial(moved, field[name], **running).fused for name i
 # %% [markdown]
 # ## What we found
 
+
 # %% tags=["bookkeeping"]
+def told(size):
+    return size.text() if size.interval else f"{size.mean:.2f}"
+
+
+verdicts = {True: "The idea helps.", False: "The idea hurts."}
 for name, gain in helped.items():
-    verdict = {True: "The idea helps", False: "The idea hurts", None: "It is not shown to help"}
     if len(gain) and len(against["ideal"][name]):
         report.say(
-            "On the ideal instrument, the error of **{name}** is {rival} times that of {best}, "
-            "and {gain} times that of its control. {verdict}.",
+            "On the ideal instrument, **{name}** has {rival} times the error of {best}, and "
+            "{gain} times that of its control. {verdict}",
             name=name,
-            rival=against["ideal"][name].text(),
+            rival=told(against["ideal"][name]),
             best=best,
-            gain=gain.text(),
-            verdict=verdict[gain.below(1)],
+            gain=told(gain),
+            verdict=verdicts.get(gain.below(1), "That does not show whether the idea helps."),
         )
 for flaw in flaws:
     known = {m: e for m, e in growth[flaw].items() if len(e) and m != "EXP"}
     if order := sorted(known, key=lambda name: known[name].mean):
         report.say(
-            "Under **{flaw}**, the error of {most} changes by the largest factor, {high}, and that "
-            "of {least} by the smallest, {low}. The lowest error is then that of {winner}.",
+            "Under **{flaw}**, {most} degrades most: its error is multiplied by {high}. {least} "
+            "degrades least, by {low}. {winner} ends with the lowest error.",
             flaw=flaw,
             most=order[-1],
-            high=known[order[-1]].text(),
+            high=told(known[order[-1]]),
             least=order[0],
-            low=known[order[0]].text(),
+            low=told(known[order[0]]),
             winner=means[flaw].idxmin(),
         )
+if not against["ideal"][best].interval:
+    report.say("An interval takes four sites, so these figures describe only {n}.", n=chosen.names)
 report.quote("modern-methods", "errors", "ERGAS on the ten sites")
 
 # %% [markdown]

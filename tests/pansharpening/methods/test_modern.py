@@ -158,3 +158,10 @@ def test_stored_weights_serve_only_the_bands_and_the_model_that_they_were_traine
     assert not is_served(ps.open_scene("indian-pines", max_bands=34, ratio=4))
     assert not is_served(replace(scene, name="mine"))
     assert not (is_served(pretrained=False) or is_served(published=True) or is_served(steps=5))
+
+
+def test_a_variant_keeps_its_methods_name_unless_that_is_taken():
+    variant = ps.METHODS["Diffusion"].variant("Diffusion", levels=2)
+    assert list(ps.find_methods([variant])) == ["Diffusion"]
+    for both in (["Diffusion", variant], [variant, "Diffusion"]):
+        assert list(ps.find_methods(both)) == ["Diffusion", "Diffusion (2)"]

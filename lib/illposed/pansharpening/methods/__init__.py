@@ -284,7 +284,7 @@ def find_methods(methods: Iterable[AnyMethod]) -> dict[str, Method]:
     for entry in map(find_method, methods):
         if entry not in seen:
             seen.append(entry)
-            if entry not in METHODS.values():
+            if entry.name in found or replace(entry, options=()) not in METHODS.values():
                 entry = replace(
                     entry, name=user_code.distinct([*(METHODS | found), entry.name])[-1]
                 )

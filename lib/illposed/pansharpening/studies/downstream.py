@@ -8,21 +8,21 @@ from scipy import ndimage
 
 from illposed.pansharpening.scene import Scene
 
-BLOCK = 5  # HS pixels a side
-MOST_LEARNED, MOST_TESTED = 1000, 20_000  # pixels, in each half
+BLOCK = 4  # HS pixels a side
+MOST_LEARNED, MOST_TESTED = 1000, 10_000  # pixels, for each part
 
 
 def classify(cube: Any, scene: Scene, in_blocks: bool = True) -> np.ndarray:
     """The (y, x) classes that a support vector machine gives to the scene's labelled pixels.
 
-    The pixels are split into two halves, and each is classified after learning from the other. A
+    The pixels are split into four parts, and each is classified after learning from the others. A
     pixel that was not tested has 0: of a large map, a fixed sample is.
 
     Args:
         cube: A (band, y, x) fusion.
         scene: With `labels`.
-        in_blocks: The halves are the squares of a chequerboard, five HS pixels a side, and no pixel
-            is learned from within one HS pixel of a tested one. Otherwise they are drawn at random.
+        in_blocks: The parts are made of squares, four HS pixels a side, and no pixel is learned
+            from within one HS pixel of a tested one. Otherwise they are drawn at random.
 
     Examples:
         >>> pines = ps.open_scene("indian-pines", max_bands=8, label_map=True)
@@ -36,13 +36,13 @@ def classify(cube: Any, scene: Scene, in_blocks: bool = True) -> np.ndarray:
     spectra, random = np.moveaxis(np.asarray(cube), 0, -1), np.random.default_rng(0)
     labels = np.where(np.isfinite(spectra).all(axis=-1), np.asarray(scene.labels), 0)
     rows, columns = np.indices(labels.shape) // (BLOCK * scene.ratio)
-    half = (rows + columns) % 2 == 0 if in_blocks else random.random(labels.shape) < 0.5
+    parts = rows % 2 * 2 + columns % 2 if in_blocks else random.integers(4, size=labels.shape)
 
     def some(mask: np.ndarray, most: int) -> tuple[np.ndarray, ...]:
         return tuple(random.permutation(np.argwhere(mask & (labels > 0)))[:most].T)
 
     found = np.zeros_like(labels)
-    for part in (half, ~half):
+    for part in (parts == number for number in range(4)):
         near = ndimage.maximum_filter(part, 2 * scene.ratio + 1) if in_blocks else part
         learned, tested = some(~near, MOST_LEARNED), some(part, MOST_TESTED)
         if len(set(labels[learned])) > 1 and len(tested[0]):
