@@ -12,7 +12,7 @@ report: $(READY)
 	$(BIN)/illposed run $(ARGS)
 
 # Three workers for two cores, since many tests wait for a kernel or a browser.
-test: $(READY)
+test: $(READY) .venv/deepinv
 	$(BIN)/pytest -n 3 --dist loadfile --nbval-lax --nbval-current-env $(ARGS)
 
 # The tests that start no kernel, browser or training.
@@ -52,6 +52,10 @@ models: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python tests/benchmarks/speed.py
+
+# Tests compare with deepinv. It lies apart, since its torchvision would replace or break torch.
+.venv/deepinv: | $(READY)
+	$(BIN)/python -m pip install -q --no-deps --target $@ deepinv==0.5.0 torchvision==0.28.0 einops==0.8.2 natsort==8.4.0
 
 $(READY): pyproject.toml constraints.txt
 	@command -v $(firstword $(PYTHON)) >/dev/null || { echo "$(PYTHON) was not found. Name Python 3.11 or newer, as in:  make setup PYTHON=python3.12" >&2; exit 1; }

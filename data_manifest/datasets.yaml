@@ -288,6 +288,23 @@ datasets:
     credit: A. Ignatov, AI Benchmark
     stands_in_for: TRUST's cats and dogs from ImageNet
 
+  photos-1000:
+    title: 1,000 colour photographs of 430 ImageNet classes, averaged to 128×128
+    access: url
+    source: https://raw.githubusercontent.com/ZhengyuZhao/Targeted-Transfer/2e0b6d0b581a14bc43836f69b04dc431cabcd05f/dataset/
+    prepared: photos.npy
+    sha256: 0d5559d614c72612f24d39d2140c1b08ec0a76cd8c6705918d22ed49e2c4adcb
+    size: 49152128
+    second_file:
+      source: https://raw.githubusercontent.com/ZhengyuZhao/Targeted-Transfer/2e0b6d0b581a14bc43836f69b04dc431cabcd05f/dataset/images.csv
+      prepared: ""
+      sha256: b85ae40a1d5d0d95b77d30b8cabec140020a00cbcc9aebc6921b77a270fb743d
+      size: 271092
+    optional: true
+    licence: CC BY 2.0
+    credit: the photographers named in images.csv
+    stands_in_for: TRUST's cats and dogs from ImageNet
+
   free-photos:
     title: Five photographs, as shipped with scikit-image
     pictured: true

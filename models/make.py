@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import denoiser
 import fusion
 from safetensors import safe_open
 from safetensors.torch import save_file
@@ -17,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 
 
 def jobs() -> Iterator[tuple[Path, Callable[[Path], object]]]:
+    yield from denoiser.jobs()
     yield from fusion.jobs()
 
 

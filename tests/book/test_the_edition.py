@@ -17,7 +17,7 @@ from illposed.report import quoting
 EDITION = quoting.folder()
 FILES = [path for path in EDITION.rglob("*") if path.is_file()]
 RUN = json.loads((EDITION / "run.json").read_bytes())
-NEWER_THAN_THE_EDITION = {"modern-methods", "downstream"}
+NEWER_THAN_THE_EDITION = {"modern-methods", "downstream", "hallucination"}
 CLAIMS = json.loads((EDITION / "claims.json").read_bytes())
 
 

@@ -1,5 +1,7 @@
 """Smooth pictures, and instruments in plain NumPy and SciPy."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from illposed.recovery.tasks.task import Split, Task, as_images
@@ -46,3 +48,11 @@ def task_of(y, x):
 def psnr(estimate, x):
     errors = (np.asarray(estimate).squeeze() - np.asarray(x).squeeze()) ** 2
     return float(-10 * np.log10(errors.reshape(len(errors), -1).mean(axis=1)).mean())
+
+
+def manual_example(heading):
+    """What the first code under that heading of docs/solving.md defines."""
+    text = (Path(__file__).parents[2] / "docs/solving.md").read_text("utf-8")
+    space = {}
+    exec(text.partition(f"# {heading}\n")[2].partition("```python")[2].partition("```")[0], space)
+    return space

@@ -38,6 +38,7 @@ MISTAKES = {
     "trust-measured": ("!=", "=="),
     "trust-ablations": (", ddof=1", ""),
     "trust-full-size": ("9 * d", "6 * d"),
+    "hallucination": ("np.linalg.pinv(A)", "A.T"),
     "better-recovery": ("X.conj()", "X"),
 }
 

@@ -13,6 +13,7 @@ from illposed.recovery import Operator, operators
 from illposed.recovery.fitting import untrained
 from illposed.recovery.instruments.search import find_instrument
 from illposed.recovery.tasks import simulated
+from scipy import signal
 
 X = pictures(120, 24, 32)
 RANDOM = np.random.default_rng(0)
@@ -185,13 +186,13 @@ def test_a_mask_serves_magnitude_images_too():
     [
         (lambda: Operator(), "Give one operator"),
         (lambda: Operator(psf=spots(9), mask=np.ones(3)), "Give one operator"),
-        (lambda: Operator(forward=abs), "forward with adjoint"),
+        (lambda: Operator(forward=abs), "not linear"),
         (lambda: Operator(psf=np.full((3, 3), np.nan)), "finite numbers"),
         (lambda: Operator(psf=np.ones(5)), "one image or table"),
         (lambda: Operator(matrix=np.ones((7, 9))), r"shape \(7, 9\), which cannot"),
         (lambda: Operator(mask=np.ones((3, 3))), "size of a measurement"),
         (lambda: Operator(psf=spots(20, seed=5)), "stays unexplained"),
-        (lambda: Operator(forward=lambda x: x, adjoint=lambda y: y), "must return finite values"),
+        (lambda: Operator(forward=lambda x: x, adjoint=lambda y: y), "must return measurements of"),
         (lambda: Operator(forward=lambda x: 1 / 0, adjoint=abs), "forward failed: ZeroDivision"),
         (
             lambda: Operator(
@@ -225,3 +226,62 @@ def test_unrolled_learns_what_ridge_cannot():
     schedule = replace(recovery.METHODS["Unrolled"].schedule, steps=150)
     model = recovery.fit(task, "Unrolled", recovery.Design(4), schedule)
     assert psnr(model(task.test.y), task.test.x) > ridge(task)[1] + 0.2
+
+
+def camera_pairs(count):
+    """A sensor that crops the pattern, darkens towards its corners and has a dark level."""
+    x = np.pad(pictures(count, 24, 24) ** 2, ((0, 0), (4, 4), (4, 4)))
+    line = np.linspace(-1, 1, 32)
+    light = blurred(x, spots(25), noise=0)[:, 12:44, 12:44] * np.exp(
+        -0.4 * np.add.outer(line**2, line**2)
+    )
+    return 0.05 + light + np.random.default_rng(0).normal(0, 5e-4, light.shape), x
+
+
+def test_nine_pairs_of_a_camera_beat_a_fitted_wiener_filter():
+    y, x = camera_pairs(13)
+    task = task_of(y, x)
+    assert len(task.training.x) == 9 and "convolution" in recovery.find_instrument(task).name
+    Y, X = (np.fft.fft2(side - side[:9].mean(axis=0), (64, 64)) for side in (y, x))
+    cross, power = (X[:9] * Y[:9].conj()).sum(axis=0), (abs(Y[:9]) ** 2).sum(axis=0)
+    filters = [cross / (power + share * power.mean()) for share in np.geomspace(1e-4, 1, 9)]
+    wiener = [np.fft.ifft2(Y[10:] * f).real[:, :32, :32] + x[:9].mean(axis=0) for f in filters]
+    ours = psnr(recovery.fit(task, "Ridge")(task.test.y), x[10:])
+    assert ours > max(psnr(each, x[10:]) for each in wiener) + 1
+
+
+def test_the_structure_can_be_named():
+    task = task_of(*camera_pairs(13))
+    assert "columns" in recovery.fit(task, "Ridge", structure="columns").about.instrument["name"]
+    with pytest.raises(ValueError, match="Fourier cannot turn"):
+        recovery.fit(task, "Ridge", structure="Fourier")
+
+
+def test_a_learned_dictionary_finds_atoms_that_cosines_lack(tmp_path):
+    random = np.random.default_rng(0)
+    atoms, matrix = random.standard_normal((40, 256)), random.standard_normal((16, 256))
+    x = 0.5 + 0.1 * atoms[random.integers(40, size=700)] * random.uniform(-1, 1, (700, 1))
+    task = task_of(x @ matrix.T, x.reshape(-1, 16, 16))
+    learned, cosines = (recovery.fit(task, name) for name in ("Dictionary", "OMP"))
+    assert psnr(learned(task.test.y), task.test.x) > psnr(cosines(task.test.y), task.test.x) + 6
+    with pytest.warns(UserWarning, match="gives its training pictures away"):
+        recovery.save_model(learned, tmp_path / "m.safetensors")
+    again = recovery.load_model(tmp_path / "m.safetensors")
+    np.testing.assert_allclose(again(task.test.y), learned(task.test.y), atol=1e-5)
+
+
+def test_fit_takes_a_torch_function_as_its_operator():
+    x, kernel = pictures(40, 24, 24), torch.tensor(spots(5), dtype=torch.float32)[None, None]
+
+    def blur(images):
+        return torch.conv2d(images, kernel)
+
+    task = task_of(blur(torch.tensor(x, dtype=torch.float32)[:, None]).numpy(), x)
+    model = recovery.fit(task, "Ridge", operator=blur)
+    assert model.about.instrument["name"] == "your function"
+    pair = Operator(
+        forward=lambda x: signal.correlate2d(x, spots(5), "valid"),
+        adjoint=lambda y: signal.convolve2d(y, spots(5)),
+    )
+    same = recovery.fit(task, "Ridge", operator=pair)
+    np.testing.assert_allclose(model(task.test.y), same(task.test.y), atol=2e-3)

@@ -21,7 +21,7 @@ BOOK = {
     ],
     "TRUST": [
         "attention-bound", "trust-model", "trust-photos", "trust-mri", "trust-optics",
-        "trust-measured", "trust-ablations", "trust-full-size", "better-recovery",
+        "trust-measured", "trust-ablations", "trust-full-size", "better-recovery", "hallucination",
     ],
 }  # fmt: skip
 ORDER = [name for names in BOOK.values() for name in names]

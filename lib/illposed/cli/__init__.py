@@ -35,6 +35,7 @@ for _command in (
     comparison.reduce,
     recovery.train,
     recovery.recover,
+    recovery.solve,
 ):
     app.command()(_command)
 app.add_typer(data.app, name="data")

@@ -5,6 +5,7 @@ An archive is found through the index's simple API (PEP 503) and read as plain b
 """
 
 import ast
+import csv
 import gzip
 import hashlib
 import io
@@ -99,7 +100,19 @@ def first_labels(get: Get) -> bytes:
     return ("".join(map(str, gzip.decompress(get(""))[8 : 8 + FRAMES])) + "\n").encode()
 
 
-RECIPES = {"speckle.npy": speckle, "labels.txt": first_labels}
+def photographs(get: Get) -> bytes:
+    """In the order of their names: the middle 256 pixels of each, averaged over 2×2."""
+    rows = csv.DictReader(io.StringIO(get("images.csv").decode()))
+    pictures = []
+    for name in track(sorted(row["ImageId"] for row in rows), "Fetching photographs (153 MB)"):
+        picture = np.asarray(Image.open(io.BytesIO(get(f"images/{name}.png"))).convert("RGB"))
+        pictures.append(np.rint(picture[21:277, 21:277].reshape(128, 2, 128, 2, 3).mean((1, 3))))
+    file = io.BytesIO()
+    np.save(file, np.array(pictures, np.uint8))
+    return file.getvalue()
+
+
+RECIPES = {"speckle.npy": speckle, "labels.txt": first_labels, "photos.npy": photographs}
 
 
 class NotDelivered(Exception):

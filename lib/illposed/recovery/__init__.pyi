@@ -7,6 +7,7 @@ from .comparison import joined as joined
 from .comparison import tuned as tuned
 from .fitting import fit as fit
 from .fitting import untrained as untrained
+from .given import Operator as Operator
 from .inspection import attention_maps as attention_maps
 from .inspection import error_map_scores as error_map_scores
 from .inspection import support_found as support_found
@@ -17,7 +18,6 @@ from .methods import build_network as build_network
 from .model import Model as Model
 from .model import load_model as load_model
 from .model import save_model as save_model
-from .operators import Operator as Operator
 from .operators import column_mask as column_mask
 from .operators import from_blocks as from_blocks
 from .operators import measure_patches as measure_patches
@@ -27,6 +27,7 @@ from .operators import to_blocks as to_blocks
 from .operators import zero_filled as zero_filled
 from .scores import score as score
 from .scores import score_each as score_each
+from .solving import solve as solve
 from .sparse import cosine_atoms as cosine_atoms
 from .sparse import fista as fista
 from .sparse import isometry_constant as isometry_constant
@@ -34,6 +35,7 @@ from .sparse import omp as omp
 from .tasks import load_task as load_task
 from .tasks import standard_task as standard_task
 from .tasks.crops import Crops as Crops
+from .tasks.measured import labelled_digits as labelled_digits
 from .tasks.measured import measured_tasks as measured_tasks
 from .tasks.mri import real_kspace as real_kspace
 from .tasks.optics import build_fibre as build_fibre

@@ -1,44 +1,31 @@
-"""A saved model applied to files of new measurements."""
+"""A saved model, or a known operator, applied to files of new measurements."""
 
-import csv
-import io
-from collections import Counter
+import math
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from illposed._core import atomic, devices
+from illposed._core import devices
 from illposed._core.errors import InputError
-from illposed._core.progress import track
 from illposed.io.arrays import is_hdf5
-from illposed.io.guards import decode, files_under, first_bytes, inert, reading
+from illposed.io.guards import files_under, first_bytes, reading
 from illposed.io.images import pictures
 from illposed.io.images import volumes as mri
-from illposed.io.images.pairs import read_measurements
+from illposed.io.images.pairs import read_measurements, read_unpaired
 from illposed.recovery.checks import SIGNS, check_units
+from illposed.recovery.given import Operator
+from illposed.recovery.image_files import CHECKS, Batch, Recovered, write_images
 from illposed.recovery.model import Model, load_model
-from illposed.recovery.operators import Operator
+from illposed.recovery.solving import solve
 from illposed.recovery.tasks.crops import resized
 from illposed.recovery.tasks.mri import own_acceleration, undersampled_images
 from illposed.recovery.tasks.task import as_images
-
-
-class Batch(NamedTuple):
-    names: list[str]
-    y: Tensor
-    divisor: float = 1.0  # what the measurements were divided by
-    file: Path | None = None  # a picture, which may state its pixel size
-
-
-CHECKS, ERRORS = "checks.csv", "error-maps"
-_COLUMNS = ["name", "residual", "familiar"]
 
 
 def recover_files(
@@ -52,87 +39,69 @@ def recover_files(
     say: Callable[[str], object] = print,
     operator: Operator | None = None,
     error_maps: bool = False,
-) -> list[Path]:
-    """One image for each measurement, under the same name, and their checks. All, or none."""
+) -> int:
+    """Returns the number of images."""
     model = load_model(model_path, method, operator)
     model.module.to(devices.resolve(device))
-    if suffix == "png" and (channels := model.about.x_shape[0]) not in (1, 3):
-        raise InputError(f"A PNG cannot hold {channels} channels. Use --format tif or npy.")
     volumes = [path for path in files_under(measurements, (".h5", ".hdf5")) if _has_kspace(path)]
     batches = [_from_kspace(model, path, say) for path in volumes]
     batches = batches or _from_files(model, measurements, say)
     check_units([batch.y for batch in batches], model.about)
-    names = [name for batch in batches for name in batch.names]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"Two measurements in {measurements} would both be saved as {twice[0]}.{suffix}. "
-            "Rename one of their files."
+
+    def recover(batch: Batch) -> Recovered:
+        x, (low, high) = model.estimate(batch.y), model.about.x_range or (0, 1)
+        images = [x.numpy(), *([model.error_map(x).values] if error_maps else [])]
+        return Recovered(
+            [each * np.float32(batch.divisor) for each in images],
+            model.check(batch.y, x) if model.checks else pd.DataFrame(index=batch.names),
+            # Every image of a model gets one scaling, which is that of its targets.
+            (min(0, low) * batch.divisor, max(model.about.x_scale, high) * batch.divisor),
         )
-    paths = [out / f"{name}.{suffix}" for name in names]
-    maps = [out / ERRORS / f"{name}.{suffix}" for name in names]
-    stale = [] if error_maps else list(filter(Path.is_file, maps))  # they bound the old images
-    written = [*paths, *maps] if error_maps else paths
-    for path in (*written, *stale, out / CHECKS):  # before any refusal can recommend --overwrite
-        atomic.check_not_input(path)
-    for path in stale:
-        atomic.check_writable(path, overwrite)
-    _earlier_checks(out / CHECKS, overwrite)
-    found, notes = [], list[str]()
-    with atomic.writing(out / CHECKS) as table, atomic.writing_all(written, overwrite) as new:
-        places = iter(new), iter(new[len(paths) :])
-        for batch in track(batches, "Recovering"):
-            estimates = model.estimate(batch.y)
-            found += [model.check(batch.y, estimates)] if model.checks else []
-            kept = _calibration(batch, estimates, suffix, notes)
-            bounds = [torch.from_numpy(model.error_map(estimates).values)] if error_maps else []
-            results = [estimates, *bounds]
-            for result, remaining in zip(results, places, strict=False):
-                images = result.numpy() * np.float32(batch.divisor)
-                if suffix == "png":
-                    images = _visible(images, model, batch, notes)
-                for image in images:
-                    next(remaining).write_bytes(pictures.encode(image, suffix, **kept))
-        checks = pd.concat(found).set_axis(names) if found else pd.DataFrame(index=names)
-        # Commands that share a folder take turns from here on, so each keeps the others' rows.
-        atomic.claim(out / CHECKS, overwrite=True, wait=True)
-        table.write_bytes(_as_csv(_earlier_checks(out / CHECKS, overwrite), checks).encode())
-    for path in stale:
-        path.unlink(missing_ok=True)
-    for note in (*dict.fromkeys(notes), _verdict(checks, model)):
+
+    checks = write_images(batches, recover, out, suffix, overwrite, say, error_maps)
+    say(_verdict(checks, model))
+    return len(checks)
+
+
+def solve_files(
+    measurements: Path,
+    operator: Operator,
+    out: Path,
+    suffix: str,
+    overwrite: bool,
+    say: Callable[[str], object],
+    shape: tuple[int, ...] | None,
+    **options: Any,
+) -> int:
+    """`options` are those of `solve`. Returns the number of images."""
+    one: tuple[int, ...] = shape if shape and operator.kind in ("PSF", "mask") else ()
+    if operator.kind == "matrix":
+        rows, columns = operator.values().shape[-2:]
+        one = (rows,) if not shape or math.prod(shape) == columns else ()
+    elif operator.kind == "function" and shape:
+        one = tuple(operator.function(shape)(torch.zeros(1, *shape)).shape)
+    sides = read_unpaired(measurements, one)
+    notes = [note for side in sides for note in side.notes]
+
+    def recover(batch: Batch) -> Recovered:
+        x = solve(batch.y, operator, shape, **options)
+        notes.extend(x.attrs["notes"])
+        checks = pd.DataFrame({"residual": x.residual, "familiar": x.explained, "noise": x.noise})
+        peak, lowest = float(x.max()), float(x.min())
+        white = next((top for top in (1, 255, 65535) if top / 2 <= peak <= 1.25 * top), peak or 1)
+        return Recovered([x.values], checks, (min(0, lowest), white))
+
+    batches = [Batch(s.names, torch.from_numpy(s.values.copy()), file=s.path) for s in sides]
+    checks = write_images(batches, recover, out, suffix, overwrite, notes.append)
+    for note in dict.fromkeys(notes):
         say(note)
-    return paths
-
-
-def _calibration(batch: Batch, images: Tensor, suffix: str, notes: list[str]) -> dict[str, Any]:
-    """The measurement's pixel size and place, where they hold for its image and can be kept."""
-    if not (stated := pictures.calibration(batch.file)):
-        return {}
-    if images.shape[2:] != batch.y.shape[2:]:
-        notes.append("The measurements' pixel size is not kept, as the images have another size.")
-    elif suffix != "tif":
-        notes.append(f"The pixel size is lost in {suffix} files. --format tif keeps it.")
-    else:
-        return stated
-    return {}
-
-
-def _earlier_checks(path: Path, overwrite: bool) -> list[list[str]]:
-    """A folder can get the images of several calls, and keeps the checks of all."""
-    if not path.is_file():
-        return []
-    header, *rows = list(csv.reader(io.StringIO(decode(path.read_bytes()), newline=""))) or [[]]
-    if header != _COLUMNS and not overwrite:
-        raise InputError(f"{path} is not a table of ours. Move it, or pass --overwrite.")
-    return list(filter(None, rows)) if header == _COLUMNS else []
-
-
-def _as_csv(earlier: list[list[str]], checks: pd.DataFrame) -> str:
-    rows = {inert(name): ["", ""] for name in checks.index}
-    for name, row in checks.iterrows() if "familiar" in checks else ():
-        rows[inert(name)] = [f"{row.residual:.4g}", str(row.familiar)]
-    kept, text = [row for row in earlier if row[0] not in rows], io.StringIO()
-    csv.writer(text).writerows([_COLUMNS, *kept, *([name, *row] for name, row in rows.items())])
-    return text.getvalue()
+    say(f"The noise, with any error of the operator, was taken to be {checks.noise.median():,.4g}.")
+    if len(strange := checks.index[~checks.familiar]):
+        say(
+            f"Warning: your operator does not explain {len(strange)} of {len(checks)} "
+            f"measurements, such as {strange[0]}. Do not trust their images. See {CHECKS}."
+        )
+    return len(checks)
 
 
 def _verdict(checks: pd.DataFrame, model: Model) -> str:
@@ -190,17 +159,3 @@ def _from_kspace(model: Model, path: Path, say: Callable[[str], object]) -> Batc
         y = resized(whole, (size, size))[:, None]
     divisor = float(y.max().clamp_min(torch.finfo(y.dtype).tiny)) / model.about.y_scale
     return Batch([f"{path.stem}/{number:03}" for number in range(len(y))], y / divisor, divisor)
-
-
-def _visible(images: np.ndarray, model: Model, batch: Batch, notes: list[str]) -> np.ndarray:
-    """Levels for a PNG. Every image of a model gets one scaling, which is that of its targets."""
-    about, divisor = model.about, batch.divisor
-    low, high = about.x_range or (0, 1)
-    black, white = min(0, low) * divisor, max(about.x_scale, high) * divisor
-    kind = np.uint8 if images.shape[1] == 3 or (black, white) == (0, 255) else np.uint16
-    top, shares = np.iinfo(kind).max, (images - black) / (white - black)
-    notes.append(
-        f"In the PNGs, 0 stands for {black:g} and {top} for {white:g}; "
-        f"{np.mean((shares < 0) | (shares > 1)):.1%} of the values lie outside and were clipped."
-    )
-    return np.round(shares.clip(0, 1) * top).astype(kind)

@@ -18,12 +18,12 @@ from illposed._core.paths import shareable
 from illposed._core.seeds import seeded
 from illposed.recovery import tensor_files
 from illposed.recovery.checks import Checks, taking_measurements, units_of
+from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument
 from illposed.recovery.instruments.search import find_instrument
 from illposed.recovery.methods import BUILT_IN, About, Design, Method, MethodLike, find_method
 from illposed.recovery.model import Model, rebuild
 from illposed.recovery.networks import trust
-from illposed.recovery.operators import Operator
 from illposed.recovery.tasks.task import Task
 from illposed.recovery.training import Schedule, UnusableCheckpoint, place, predict, train
 from illposed.recovery.user_methods import Plain, blamed
@@ -36,7 +36,8 @@ def fit(
     schedule: Schedule | None = None,
     *,
     device: str = "auto",
-    operator: Operator | None = None,
+    operator: Any = None,
+    structure: str = "",
 ) -> Model:
     """Learn from the training pairs, and choose among settings or steps on the validation pairs.
 
@@ -52,14 +53,20 @@ def fit(
         design: A network's size.
         schedule: How it trains. By default, as suits that network.
         device: Where torch computes.
-        operator: What you know of the instrument. Without it, methods that use one learn it.
+        operator: An `Operator`, a linear torch function, or an object with such a method `A`.
+            Without one, the methods that use an operator learn it.
+        structure: That of the operator to be learned: "convolution", "Fourier", "patches", "rows",
+            "columns" or "whole image". By default, the pairs decide.
 
     Examples:
         >>> model = recovery.fit(task, "Ridge")
         >>> model(task.test.y).dims
         ('image', 'channel', 'y', 'x')
     """
-    entry, task = find_method(method), replace(task, operator=operator) if operator else task
+    entry = find_method(method)
+    task = replace(task, structures=(structure,)) if structure else task
+    if operator is not None:
+        task = replace(task, operator=Operator.of(operator), is_through_operator=False)
     fitting = Fitting(
         task, entry, design or Design(), schedule or entry.schedule, devices.resolve(device)
     )
@@ -76,7 +83,7 @@ def checked(model: Model, task: Task) -> Model:
         return predict(model.module, y * task.y_scale)
 
     instrument, pairs = find_instrument(task), (scaled.training.pairs, scaled.validation.pairs)
-    holds = instrument.holds_targets and model.about.instrument is not None
+    holds = model.about.holds_targets or (instrument.holds_targets and bool(model.about.instrument))
     checks = Checks.calibrated(instrument.slim(), estimate, *pairs)
     return replace(model, about=replace(model.about, holds_targets=holds), checks=checks)
 
@@ -95,7 +102,7 @@ class Fitting:
     def key(self) -> list[Any] | None:
         """What the result depends on besides our code. None for a reader's, which has no key."""
         given = self.task.operator if self.method.maps else None
-        if self.method not in BUILT_IN or (given and given.forward):
+        if self.method not in BUILT_IN or (given and given.kind == "function"):
             return None
         design = self.method.counted(self.design)
         key = [self.task.identity, self.method.name, design]

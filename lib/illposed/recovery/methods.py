@@ -16,7 +16,7 @@ from illposed.recovery.networks.frame import Frame, Shape
 from illposed.recovery.networks.rivals import PatchMLP, Restormer, StemUNet, TransUNet, UNet
 from illposed.recovery.networks.trust import Trust
 from illposed.recovery.networks.unrolled import Unrolled, held_out_lesson
-from illposed.recovery.sparse import Fista, Omp, SparseSolver
+from illposed.recovery.sparse import Fista, LearnedOmp, Omp, SparseSolver
 from illposed.recovery.tasks.task import Task
 from illposed.recovery.training import Lesson, Schedule
 
@@ -217,6 +217,17 @@ BUILT_IN = (
         maps=("inverse", "operator"),
         schedule=Schedule(300, 4, 1e-2, loss="log-l2", optimiser="muon", fresh=True),
         step_cost=2,
+    ),
+    Method(
+        "Dictionary",
+        False,
+        "Mairal et al. 2009, then OMP",
+        lambda about, instrument: LearnedOmp(instrument, about.setting),
+        lambda module, task, _: {
+            "holds_targets": module.learn(task.training.x),
+            "setting": module.tune(task.validation.pairs),
+        },
+        maps=("operator",),
     ),
 )
 METHODS = {method.name: method for method in BUILT_IN}

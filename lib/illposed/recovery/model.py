@@ -20,13 +20,13 @@ from illposed.io.guards import first_bytes
 from illposed.io.images.pairs import Expected, as_measurements
 from illposed.recovery import tensor_files
 from illposed.recovery.checks import Checks, check_units, taking_measurements
+from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument
 from illposed.recovery.instruments.blocks import Blocks
 from illposed.recovery.instruments.search import rebuilt
 from illposed.recovery.linear import Fitted
 from illposed.recovery.methods import METHODS, About, Method, MethodLike, find_method
 from illposed.recovery.networks import unrolled_v1
-from illposed.recovery.operators import Operator
 from illposed.recovery.tasks.task import as_images
 from illposed.recovery.tiling import Tiling
 from illposed.recovery.training import predict
@@ -91,7 +91,10 @@ class Model:
         recovered in tiles gets the median of its tiles' signs.
         """
         y = self._batch(measurements).detach().cpu()
-        checks, images = self._checks, self.estimate(y) if images is None else _tensor(images).cpu()
+        checks, images = (
+            self._checks,
+            self.estimate(y) if images is None else as_tensor(images).cpu(),
+        )
         y, images = y / self.about.y_scale, images / self.about.x_scale
         if not (tiling := self._tiling(y)):
             return checks.table(checks.signs(y, images))
@@ -112,7 +115,7 @@ class Model:
     def error_map(self, images: Any) -> xr.DataArray:
         """For each pixel of the model's images, a bound that 90% of validation errors stayed in."""
         scale = self.about.x_scale
-        return self._labelled(scale * self._checks.error_map(_tensor(images).cpu() / scale))
+        return self._labelled(scale * self._checks.error_map(as_tensor(images).cpu() / scale))
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of the module's tensors, under the names that its file gives them."""
@@ -125,7 +128,7 @@ class Model:
         return self.checks
 
     def _batch(self, measurements: Any) -> Tensor:
-        values = _tensor(measurements)
+        values = as_tensor(measurements)
         # Axes are only moved, so that gradients and the device are kept.
         y = as_images(as_measurements("The input", values, self.expected)[0]).float().contiguous()
         if not y.isfinite().all():
@@ -187,21 +190,21 @@ def encoded(model: Model) -> bytes:
 
 
 def load_model(
-    path: str | os.PathLike, method: MethodLike | None = None, operator: Operator | None = None
+    path: str | os.PathLike, method: MethodLike | None = None, operator: Any = None
 ) -> Model:
     """A saved model, on the CPU. Nothing is downloaded, and no code in or named by the file is run.
 
     Args:
         path: A file that `save_model` or `illposed train` wrote, in any release.
         method: Your own network again, since the file holds only its weights.
-        operator: Likewise, an operator of two functions.
+        operator: Likewise, an operator that was a function.
 
     Examples:
         >>> recovery.save_model(recovery.fit(task, "Ridge"), "model.safetensors")
         >>> recovery.load_model("model.safetensors").about.x_shape
         (1, 32, 32)
     """
-    path = Path(path).expanduser()
+    path, operator = Path(path).expanduser(), None if operator is None else Operator.of(operator)
     first_bytes(path)
     refusal = InputError(
         f"{path} is not a recovery model of illposed, or is damaged. "
@@ -246,7 +249,7 @@ def rebuild(method: Method, about: About, instrument: Instrument | None) -> nn.M
     return taking_measurements(module, about.y_scale)
 
 
-def _tensor(measurements: Any) -> Tensor:
+def as_tensor(measurements: Any) -> Tensor:
     if isinstance(measurements, Tensor):
         return measurements
     values = np.asarray(measurements)

@@ -1,80 +1,16 @@
-"""Forward models: one that a reader knows, a map on each patch, and undersampled k-space."""
+"""The book's forward models: a map on each patch, and undersampled k-space."""
 
 import math
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from illposed._core.errors import InputError, unknown
-from illposed.io.images.pairs import read_array
 
 PATCH = 16
 SCALINGS = ("global", "per-image", "clipped", "8-bit")
 MASKS = ("random", "equispaced", "equispaced-fraction")
-
-
-@dataclass(frozen=True, eq=False)
-class Operator:
-    """What you know of your instrument: a `psf`, a Fourier `mask` or a `matrix`, as an array or a
-    file; or a linear function `forward` with its `adjoint`, each of one NumPy array.
-
-    Args:
-        psf: The point-spread function. Its scale and its place on the sensor are fitted.
-        mask: Of a measurement's size, or one row of it; centred or not.
-        matrix: A row for each number of y, and a column for each pixel of an image or a patch.
-        forward: From an image to its measurement.
-        adjoint: Its transpose, which is tested.
-
-    Examples:
-        >>> known = recovery.Operator(matrix=recovery.patch_matrix(0.25))
-        >>> known.kind
-        'matrix'
-    """
-
-    psf: Any = None
-    mask: Any = None
-    matrix: Any = None
-    forward: Callable[[np.ndarray], Any] | None = None
-    adjoint: Callable[[np.ndarray], Any] | None = None
-
-    def __post_init__(self) -> None:
-        if len(self._given) != 1 or (self.forward is None) != (self.adjoint is None):
-            raise InputError("Give one operator: a PSF, a mask, a matrix, or forward with adjoint.")
-
-    @property
-    def _given(self) -> dict[str, Any]:
-        kinds = {
-            "PSF": self.psf,
-            "mask": self.mask,
-            "matrix": self.matrix,
-            "functions": self.forward,
-        }
-        return {kind: value for kind, value in kinds.items() if value is not None}
-
-    @property
-    def kind(self) -> str:
-        return next(iter(self._given))
-
-    def values(self) -> Tensor:
-        given = self._given[self.kind]
-        if isinstance(given, str | os.PathLike):
-            given = read_array(Path(given).expanduser(), self.kind.lower())
-        array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
-        is_numbers = array.dtype.kind in "uifbc" and np.isfinite(array).all() and array.any()
-        if not is_numbers or not (self.kind != "mask") < array.ndim <= 3:
-            raise InputError(
-                f"Your {self.kind} holds {array.dtype} of shape {array.shape}. Give one image or "
-                "table of finite numbers, not all of them 0."
-            )
-        return torch.from_numpy(
-            array.astype(np.complex64 if np.iscomplexobj(array) else np.float32, "C")
-        )
 
 
 def to_blocks(images: Tensor, grid: tuple[int, int]) -> Tensor:

@@ -1,7 +1,8 @@
-"""Sparse recovery in the cosine basis, on an operator that was estimated from the pairs."""
+"""Sparse recovery in a cosine or a learned basis, on an operator estimated from the pairs."""
 
 import itertools
 import math
+import warnings
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -14,6 +15,7 @@ from illposed.recovery.instruments.base import Instrument
 from illposed.recovery.linear import Pairs
 
 MOST_ATOMS = 1024  # the lowest frequencies of a block
+LEARNED_ATOMS, _LEARNED_FROM = 256, 4096  # blocks
 FISTA_STEPS = 150
 _VALIDATION_IMAGES = 24
 
@@ -94,8 +96,10 @@ class SparseSolver(nn.Module, ABC):
     def __init__(self, instrument: Instrument, setting: float) -> None:
         super().__init__()
         self.instrument, self.shape, self.setting = instrument, instrument.x_shape, setting
-        basis = cosine_atoms(instrument.layout.block_shape(self.shape))
-        dictionary = instrument.times(basis)  # each atom, as the instrument would see it
+        self.use(cosine_atoms(instrument.layout.block_shape(self.shape)))
+
+    def use(self, basis: Tensor) -> None:
+        dictionary = self.instrument.times(basis)  # each atom, as the instrument would see it
         for name, value in (
             ("basis", basis),
             ("dictionary", dictionary),
@@ -137,6 +141,36 @@ class Omp(SparseSolver):
 
     def candidates(self, y: Tensor) -> list[float]:
         return [2**n for n in range(8) if 2**n <= min(self.dictionary.shape)]
+
+
+class LearnedOmp(Omp):
+    """TRUST's two-step baseline: learn a dictionary from the training pairs, and then use OMP."""
+
+    atoms: Tensor
+
+    def __init__(self, instrument: Instrument, setting: float) -> None:
+        super().__init__(instrument, setting)
+        self.register_buffer("atoms", torch.zeros(LEARNED_ATOMS, self.basis.shape[1]))
+        self.register_load_state_dict_post_hook(lambda module, _: module.use(module.atoms))
+
+    def learn(self, x: Tensor) -> bool:
+        """Returns whether the blocks were so few that its atoms may be copies of them."""
+        from sklearn.decomposition import MiniBatchDictionaryLearning
+        from sklearn.exceptions import ConvergenceWarning
+
+        rows = self.instrument.layout.rows(x) - self.instrument.centre()[0]
+        rows = rows[torch.randperm(len(rows))[:_LEARNED_FROM]]
+        learner = MiniBatchDictionaryLearning(
+            min(LEARNED_ATOMS, len(rows)), alpha=0.05, max_iter=3, batch_size=128, random_state=0
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # exact fits
+            learner.fit((rows / rows.norm(dim=1).mean().clamp_min(1e-30)).numpy())
+        atoms = torch.from_numpy(learner.components_)
+        # OMP compares atoms by their match, so the instrument must see them all equally large.
+        seen = self.instrument.times(atoms).norm(dim=1, keepdim=True)
+        self.atoms[: len(atoms)] = atoms / seen.clamp_min(0.01 * seen.max() + 1e-30)
+        self.use(self.atoms)
+        return len(rows) < 4 * LEARNED_ATOMS
 
 
 class Fista(SparseSolver):

@@ -59,6 +59,8 @@ chapters:
   better-recovery:
     task_names: [photos, mri, optics]
     measured_light: true
+  hallucination:
+    methods: [U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
   trust-ablations:
     task_name: optics
     changes: [l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer]
@@ -84,3 +86,4 @@ core_hours:
   trust-ablations: 2600
   trust-full-size: 300
   better-recovery: 2000
+  hallucination: 1

@@ -58,5 +58,9 @@ chapters:
     offset_methods: [Patch-MLP]
   better-recovery:
     task_names: [photos, optics]
+  hallucination:
+    projections: [16]
+    small_steps: 3
+    digits: 100
   attention-bound:
     unknowns: 10

@@ -74,6 +74,10 @@ chapters:
     long_steps: 6000
     camera_side: 128
     repeats: 2
+  hallucination:
+    methods: [U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
+    small_steps: 3000
+    steps: 600
 
 # Measured in the book's order, on one CPU core. The others are brief, or reuse these results.
 core_hours:
@@ -88,3 +92,4 @@ core_hours:
   trust-ablations: 0.8
   trust-full-size: 1.9
   better-recovery: 1.1
+  hallucination: 0.5

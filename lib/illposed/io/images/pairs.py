@@ -262,6 +262,30 @@ def read_measurements(path: Path | str, expected: Expected) -> list[Side]:
     return [_numbered(batch, white, [axis_note("Measurements", values, end)] if is_said else [])]
 
 
+def read_unpaired(path: Path | str, one: tuple[int, ...] = ()) -> list[Side]:
+    """Measurements that no model describes. `one` is the shape of a single one, if it is known."""
+    path, sides = _place(Path(path).expanduser(), "measurements"), []
+    one = tuple(length for length in one if length > 1)
+    for name, file in ({path.stem: path} if _is_array(path) else _files(path)).items():
+        if not _is_array(file):
+            sides.append(_read_files({name: file}))
+            continue
+        values, white = _load(file, "measurements")
+        values = values.squeeze()
+        is_image = values.ndim < 3 or (values.ndim == 3 and values.shape[2] <= 4 < len(values))
+        ends = [end for end in (FIRST, LAST) if np.delete(values.shape, end).tolist() == list(one)]
+        if values.shape == one or (is_image and not (one and ends)):
+            sides.append(Side(values[None], [name], [name], [white]))
+            continue
+        end = (ends or [FIRST, LAST])[-1 if _is_matlab(file) else 0]
+        batch = np.moveaxis(values, end, 0)
+        names = [n if file == path else f"{name}-{n}" for n in _numbers(len(batch))]
+        axis = "last" if end else "first"
+        note = f"{file.name} holds {len(batch)} measurements along its {axis} axis."
+        sides.append(Side(batch, names, names, [white] * len(batch), [note]))
+    return sides
+
+
 def read_array(path: Path, name: str) -> np.ndarray:
     """One picture, or a file's only array, or the one of that name."""
     if path.suffix.lower() in pictures.SUFFIXES:

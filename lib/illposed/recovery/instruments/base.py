@@ -1,6 +1,7 @@
 """What the methods ask of an instrument, and the inverse of one whose operator is only applied."""
 
 import copy
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from scipy import fft, ndimage
 from torch import Tensor, nn
 
 from illposed._core.solving import conjugate_gradients
+from illposed.recovery.given import transposed
 from illposed.recovery.linear import WHOLE, Fitted, Pairs, Partition
 from illposed.recovery.networks.frame import Shape
 
@@ -28,6 +30,7 @@ class Instrument(Fitted):
 
     planes: int  # of the image that an unrolled network works on
     can_imagine = True
+    units = (1.0, 1.0)  # what the task divided y and x by
 
     def __init__(self, form: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super().__init__()
@@ -48,6 +51,10 @@ class Instrument(Fitted):
 
     def predict(self, x: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def A(self, x: Tensor) -> Tensor:
+        """The linear part of `predict`, by which an instrument is an operator like any other."""
+        return self.predict(x) - self.predict(torch.zeros_like(x[:1]))
 
     def invert(self, y: Tensor) -> Tensor:
         """Ridge regression's estimate."""
@@ -120,9 +127,8 @@ class Instrument(Fitted):
         return level.flatten(), self.predict(level).flatten()
 
     def times(self, rows: Tensor) -> Tensor:
-        images = rows.view(-1, *self.x_shape)
-        zero = self.predict(torch.zeros_like(images[:1]))
-        return torch.cat([(self.predict(part) - zero).flatten(1) for part in images.split(32)])
+        parts = rows.view(-1, *self.x_shape).split(32)
+        return torch.cat([self.A(part).flatten(1) for part in parts])
 
 
 class Ridge(nn.Module):
@@ -165,40 +171,49 @@ class Solver(Instrument):
     """x̂ minimises ‖y − A·x‖² + Σ penalty·c², over the cosine coefficients c of x − level.
 
     The penalty is the noise's variance over each cosine's in the training targets. That is ridge
-    regression with endless pairs, if the targets look alike everywhere.
+    regression with endless pairs, if the targets look alike everywhere. If they do not, as with a
+    black border, x − level is also multiplied by a `support`.
     """
 
-    level: Tensor  # (C, 1, 1)
+    level: Tensor  # (C, 1, 1), or an image where there is a `support`
     offset: Tensor  # y for a black x
     penalty: Tensor  # for each cosine, as is the response
     response: Tensor  # of AᵀA
     reach: Tensor  # the largest gain of `back` after A
 
-    def apply_to(self, x: Tensor) -> Tensor:
+    def A(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
     def adjoint(self, y: Tensor) -> Tensor:
-        raise NotImplementedError
+        return transposed(self.A, y.new_zeros(len(y), *self.x_shape))(y)
 
     def back(self, y: Tensor) -> Tensor:
         """A rough inverse, in one pass."""
-        return _from_cosines(_to_cosines(self.adjoint(y)) / (self.response + self.penalty))
+        return from_cosines(to_cosines(self.adjoint(y)) / (self.response + self.penalty))
 
     def predict(self, x: Tensor) -> Tensor:
-        return self.apply_to(x) + self.offset
+        return self.A(x) + self.offset
+
+    def _factor(self, name: str) -> Tensor | float:
+        """A map that only some instruments have."""
+        return self.get_buffer(name) if name in self._buffers else 1.0
+
+    def _normal(self, x: Tensor) -> Tensor:
+        support = self._factor("support")
+        return support * self.adjoint(self.A(support * x))
 
     def invert(self, y: Tensor) -> Tensor:
         def system(c: Tensor) -> Tensor:
-            return _to_cosines(self.adjoint(self.apply_to(_from_cosines(c)))) + self.penalty * c
+            return to_cosines(self._normal(from_cosines(c))) + self.penalty * c
 
         flat = self.level.expand(1, *self.x_shape)
         rest, diagonal = self.seen(y) - self.predict(flat), self.response + self.penalty
-        right = _to_cosines(self.adjoint(rest))
-        first = _to_cosines(self.back(rest)) if self.form["warm"] else torch.zeros_like(right)
+        right = to_cosines(self._factor("support") * self.adjoint(rest))
+        first = to_cosines(self.back(rest)) if self.form["warm"] else torch.zeros_like(right)
         more = conjugate_gradients(
             system, right - system(first), diagonal.reciprocal().mul, self.form["steps"], axes=3
         )
-        return flat + _from_cosines(first + more)
+        return flat + self._factor("support") * from_cosines(first + more)
 
     def evidence(self, y: Tensor) -> Tensor:
         start = self.invert(y)
@@ -206,23 +221,28 @@ class Solver(Instrument):
 
     def correction(self, evidence: Tensor, z: Tensor) -> Tensor:
         start, rest = evidence.chunk(2, dim=1)
-        return (rest - self.back(self.apply_to(z - start))) / self.reach
+        return (rest - self.back(self.A(z - start))) / self.reach
+
+    def _noise(self, residuals: Tensor) -> Tensor:
+        """Its variance, for all cosines or for each."""
+        return residuals.square().mean()
 
     def tuned(self, x: Tensor, validation: Pairs, rough: bool = False) -> Self:
         """Take the prior from the targets x, and its weight and the steps from validation pairs."""
         y, wanted = (side[: max(4, len(in_parts(validation[0])[0]) // 4)] for side in validation)
-        self.register_buffer("level", x.mean(dim=(0, 2, 3))[:, None, None])
-        power = _to_cosines(x[:256] - self.level).square().mean(dim=0)
+        support = self._factor("support")
+        level = (support * x).mean(dim=(0, 2, 3))[:, None, None]
+        self.register_buffer("level", level * support / torch.as_tensor(support).square().mean())
+        power = to_cosines(x[:256] - self.level).square().mean(dim=0)
         power = _smoothed(power).clamp_min(1e-9 * power.max() + 1e-30)
-        probes = torch.randn(
-            _PROBES, *self.x_shape, generator=torch.Generator().manual_seed(0)
-        ).sign()
-        answers = _to_cosines(self.adjoint(self.apply_to(_from_cosines(probes))))
-        response = _smoothed((probes * answers).mean(dim=0).abs())
+        probes = sign_probes(self.x_shape)
+        response = cosine_response(self._normal, probes)
         self.register_buffer("response", response)
         # With next to no noise the solver would not reach the prior, so the search starts above it.
         floor = 1e-4 * float((response * power).mean()) + 1e-30
-        noise = max(float(self.residual(y, wanted).square().mean()), floor)
+        is_plain = "support" not in self._buffers
+        noise = self._noise(self.seen(y) - self.predict(wanted))
+        noise = noise.clamp_min(floor if is_plain else floor / 1000)
 
         @cache
         def error(weight: float, steps: int, warm: bool) -> float:
@@ -230,8 +250,8 @@ class Solver(Instrument):
             self.form |= {"steps": steps, "warm": warm}
             return log_error(self.invert(y), wanted)
 
-        weight, steps = 1.0, _FIRST_STEPS
-        warm = error(weight, steps, True) < error(weight, steps, False)
+        weight, steps = 1.0, _FIRST_STEPS if is_plain else 3 * _FIRST_STEPS
+        warm = is_plain and error(weight, steps, True) < error(weight, steps, False)
         for _ in range(0 if rough else _MOVES):
             moves = [
                 (weight / 5, steps),
@@ -246,9 +266,19 @@ class Solver(Instrument):
         self.form |= {"steps": steps, "warm": warm}
         probe = probes[:1]
         for _ in range(0 if rough else 12):
-            probe = self.back(self.apply_to(probe / probe.norm().clamp_min(1e-30)))
+            probe = self.back(self.A(probe / probe.norm().clamp_min(1e-30)))
         self.register_buffer("reach", probe.norm().clamp_min(1))
         return self
+
+
+def sign_probes(shape: tuple[int, ...], count: int = _PROBES) -> Tensor:
+    return torch.randn(count, *shape, generator=torch.Generator().manual_seed(0)).sign()
+
+
+def cosine_response(system: Callable[[Tensor], Tensor], probes: Tensor) -> Tensor:
+    """Roughly by how much a symmetric `system` multiplies each cosine."""
+    answers = to_cosines(system(from_cosines(probes)))
+    return _smoothed((probes * answers).mean(dim=0).abs().cpu()).to(probes.device)
 
 
 def log_error(estimate: Tensor, target: Tensor) -> float:
@@ -269,9 +299,9 @@ def _cosines(length: int, device: torch.device) -> Tensor:
     return torch.from_numpy(fft.dct(np.eye(length), norm="ortho", axis=0)).float().to(device)
 
 
-def _to_cosines(x: Tensor) -> Tensor:
+def to_cosines(x: Tensor) -> Tensor:
     return _cosines(x.shape[2], x.device) @ x @ _cosines(x.shape[3], x.device).T
 
 
-def _from_cosines(c: Tensor) -> Tensor:
+def from_cosines(c: Tensor) -> Tensor:
     return _cosines(c.shape[2], c.device).T @ c @ _cosines(c.shape[3], c.device)

@@ -4,12 +4,14 @@ from typing import Any
 
 import torch
 from scipy.fft import next_fast_len
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import gaussian_filter, uniform_filter
 from torch import Tensor
 from torch.fft import fft2, ifft, irfft, irfft2, rfft2
+from torch.nn.functional import interpolate
 
 from illposed._core.solving import conjugate_gradients
-from illposed.recovery.instruments.base import Solver, in_parts, shapes_of
+from illposed.recovery.instruments.base import Solver, in_parts, shapes_of, to_cosines
+from illposed.recovery.instruments.camera import fitted_camera, support_of
 from illposed.recovery.linear import Pairs
 
 _PIXELS_TO_FIT = 2**23  # of all the pairs that a cropped PSF is fitted on
@@ -18,7 +20,8 @@ _PIXELS_TO_FIT = 2**23  # of all the pairs that a cropped PSF is fitted on
 class Convolution(Solver):
     """y is the first rows and columns of a circular convolution on the grid of `psf`.
 
-    On the sensor's own grid, light that leaves it wraps around. On a larger one it is lost.
+    On the sensor's own grid, light that leaves it wraps around. On a larger one it is lost. A
+    camera's y is also multiplied by its `vignette`.
     """
 
     psf: Tensor  # (C, y, x)
@@ -35,13 +38,41 @@ class Convolution(Solver):
         count = count if cropped or rough else len(y)
         psf = _fitted_psf(y[:count] - means[0], x[:count] - means[1], grid, 10 if rough else 60)
         found.register_buffer("psf", psf)
-        found.register_buffer("offset", means[0] - found.apply_to(means[1])[0])
+        found.register_buffer("offset", means[0] - found.A(means[1])[0])
         return found
 
-    def apply_to(self, x: Tensor) -> Tensor:
-        return _filtered(x, rfft2(self.psf), self.psf.shape[1:], self.y_shape)
+    @classmethod
+    def of_camera(cls, training: Pairs) -> "Convolution":
+        """For a few pairs of real light, which least squares alone would fit with noise."""
+        grid = lossless_grid(*(side.shape[2:] for side in training))
+        count = min(32, max(8, _PIXELS_TO_FIT // 16 // (grid[0] * grid[1] * training[0].shape[1])))
+        tensors = fitted_camera(training[0][:count], training[1][:count], grid)
+        form = shapes_of(*training) | {"name": "a convolution, cropped and vignetted"}
+        return cls(form, tensors | {"support": support_of(training[1][:256])})
+
+    def residual(self, y: Tensor, estimate: Tensor) -> Tensor:
+        """A camera's exposure may differ from frame to frame."""
+        if "vignette" in self._buffers:
+            light, axes = self.A(estimate), (1, 2, 3)
+            shared, own = ((light * each).sum(axes, True) for each in (y - self.offset, light))
+            estimate = estimate * (shared / own.clamp_min(1e-30)).clamp(1 / 3, 3)
+        return super().residual(y, estimate)
+
+    def _noise(self, residuals: Tensor) -> Tensor:
+        """What a camera's model misses is mostly smooth, so slow cosines are trusted less."""
+        white = super()._noise(residuals)
+        if "vignette" not in self._buffers:
+            return white
+        power = to_cosines(residuals).square().mean(dim=(0, 1)).clamp_min(1e-30).log()
+        power = torch.from_numpy(gaussian_filter(power.numpy(), 2))
+        return (white * interpolate(power[None, None], self.x_shape[1:])[0].exp()).sqrt()
+
+    def A(self, x: Tensor) -> Tensor:
+        y = _filtered(x, rfft2(self.psf), self.psf.shape[1:], self.y_shape)
+        return self._factor("vignette") * y
 
     def adjoint(self, y: Tensor) -> Tensor:
+        y = self._factor("vignette") * y
         return _filtered(y, rfft2(self.psf).conj(), self.psf.shape[1:], self.x_shape)
 
     def back(self, y: Tensor) -> Tensor:

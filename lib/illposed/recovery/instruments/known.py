@@ -1,8 +1,6 @@
 """An operator that the reader knows. The pairs give only its scale, its place and the prior."""
 
-import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -11,6 +9,7 @@ from torch.fft import fftshift, ifft2, ifftshift
 from torch.nn.functional import pad
 
 from illposed._core.errors import InputError
+from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import (
     Instrument,
     Solver,
@@ -21,9 +20,8 @@ from illposed.recovery.instruments.base import (
 from illposed.recovery.instruments.convolution import Convolution, can_be_convolved, lossless_grid
 from illposed.recovery.instruments.fourier import Fourier, can_be_kspace
 from illposed.recovery.linear import Pairs, Partition, every_layout
-from illposed.recovery.operators import Operator
-from illposed.recovery.tasks.task import as_complex, as_images
-from illposed.recovery.user_methods import blamed
+from illposed.recovery.psf import channels_first, dark_level
+from illposed.recovery.tasks.task import as_images
 
 _MOST_UNEXPLAINED = 0.5
 _PAIRS = 32  # to find a scale and a place
@@ -39,7 +37,7 @@ class Matrix(Solver):
         name, grid, by_channel = self.form["layout"]
         return Partition(name, tuple(grid), by_channel)
 
-    def apply_to(self, x: Tensor) -> Tensor:
+    def A(self, x: Tensor) -> Tensor:
         return self._blocks.images(self._blocks.rows(x) @ self.matrix.T, self.y_shape)
 
     def adjoint(self, y: Tensor) -> Tensor:
@@ -51,49 +49,27 @@ class Matrix(Solver):
 
 
 class Functions(Solver):
-    """A reader's two functions of NumPy arrays. No file holds them, so they are given again."""
+    """A reader's function. No file holds it, so it is given again."""
 
     gain: Tensor
-    given: Operator | None = None
 
-    def apply_to(self, x: Tensor) -> Tensor:
-        return self.gain * _Linear.apply(x, self._forward, self._adjoint)
+    def given(self, operator: Operator) -> "Functions":
+        function = operator.function(self.x_shape)
+        self._function = lambda x: function(x)  # which a copy of the instrument shares
+        if (shape := tuple(self.A(torch.zeros(1, *self.x_shape)).shape[1:])) != self.y_shape:
+            raise InputError(
+                f"Your function must return measurements of {self.y_shape} (channel, y, x), and "
+                f"gave {shape}."
+            )
+        return self
 
-    def adjoint(self, y: Tensor) -> Tensor:
-        return self.gain * _Linear.apply(y, self._adjoint, self._forward)
+    def A(self, x: Tensor) -> Tensor:
+        return self.gain * as_images(self._function(x))
 
     def picture(self) -> tuple[str, Tensor]:
         point = self.gain.new_zeros(1, *self.x_shape)
         point[..., self.x_shape[1] // 2, self.x_shape[2] // 2] = 1
-        return "the measurement of a point", self.apply_to(point)[0, 0]
-
-    def _forward(self, x: Tensor) -> Tensor:
-        assert self.given and self.given.forward
-        y = torch.stack([_call("forward", self.given.forward, image) for image in x])
-        self.form["returns"] = [list(y.shape[1:]), y.is_complex()]
-        return _shaped("forward", as_images(y), self.y_shape).to(x)
-
-    def _adjoint(self, y: Tensor) -> Tensor:
-        assert self.given and self.given.adjoint
-        shape, is_complex = self.form["returns"]
-        values = (as_complex(y) if is_complex else y).flatten(1)[:, : math.prod(shape)]
-        x = torch.stack(
-            [_call("adjoint", self.given.adjoint, v.view(shape), False) for v in values]
-        )
-        return _shaped("adjoint", as_images(x.real), self.x_shape).to(y)
-
-
-class _Linear(torch.autograd.Function):
-    """The gradient of a linear function is its adjoint."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, function: Any, adjoint: Any) -> Tensor:
-        ctx.adjoint = adjoint
-        return function(values)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.adjoint(gradient), None, None
+        return "the measurement of a point", self.A(point)[0, 0]
 
 
 def known_instrument(given: Operator, training: Pairs, validation: Pairs) -> Instrument:
@@ -110,10 +86,8 @@ def known_instrument(given: Operator, training: Pairs, validation: Pairs) -> Ins
 
 
 def _from_psf(given: Operator, y: Tensor, x: Tensor) -> Iterator[Instrument]:
-    psf = given.values()
-    psf = psf.movedim(2, 0) if psf.ndim == 3 and psf.shape[2] <= 4 < len(psf) else psf
-    psf = as_images(psf.view(1, -1, *psf.shape[-2:]))[0] if psf.is_complex() else psf
-    psf = psf.reshape(-1, *psf.shape[-2:])
+    psf = channels_first(given.values())
+    psf = as_images(psf[None])[0] if psf.is_complex() else psf - dark_level(psf)
     if len(psf) not in (1, y.shape[1]) or not can_be_convolved(y.shape[1:], x.shape[1:]):
         raise _misfit(given, y, x)
     psf, sensor = psf.expand(y.shape[1], -1, -1), list(y.shape[2:])
@@ -123,7 +97,7 @@ def _from_psf(given: Operator, y: Tensor, x: Tensor) -> Iterator[Instrument]:
     for grid in grids:
         placed = pad(psf, (0, grid[1] - psf.shape[2], 0, grid[0] - psf.shape[1]))
         wide = Convolution({"y_shape": [len(psf), *grid], "x_shape": x.shape[1:]}, {"psf": placed})
-        shift, _ = best_shift(wide.apply_to(x - x.mean(dim=0)), y - y.mean(dim=0))
+        shift, _ = best_shift(wide.A(x - x.mean(dim=0)), y - y.mean(dim=0))
         near = [
             [shift[0] + down, shift[1] + across] for down in (0, -1, 1) for across in (0, -1, 1)
         ]
@@ -175,30 +149,20 @@ def _from_matrix(given: Operator, y: Tensor, x: Tensor) -> Iterator[Instrument]:
         raise _misfit(given, y, x)
 
 
-def _from_functions(given: Operator, y: Tensor, x: Tensor) -> Iterator[Instrument]:
-    found = Functions(shapes_of(y, x), {"gain": torch.ones(())})
-    found.given = given
-    probe = torch.randn(x[:1].shape, generator=torch.Generator().manual_seed(0))
-    measured = found.apply_to(probe)
-    there, back = float(measured.square().sum()), float((found.adjoint(measured) * probe).sum())
-    if not math.isclose(there, back, rel_tol=0.02):
-        raise InputError(
-            f"Your second function is not the adjoint of the first: for a random x, ⟨Ax, Ax⟩ is "
-            f"{there:.4g} but ⟨x, AᵀAx⟩ is {back:.4g}. Both must be linear; check their scale too."
-        )
-    yield _scaled(found, "gain", y, x)
+def _from_function(given: Operator, y: Tensor, x: Tensor) -> Iterator[Instrument]:
+    yield _scaled(Functions(shapes_of(y, x), {"gain": torch.ones(())}).given(given), "gain", y, x)
 
 
 _READINGS = {
     "PSF": _from_psf,
     "mask": _from_mask,
     "matrix": _from_matrix,
-    "functions": _from_functions,
+    "function": _from_function,
 }
 
 
 def _scaled(found: Solver, tensor: str, y: Tensor, x: Tensor) -> Solver:
-    gain, offset = gain_and_offset(found.apply_to(x), y)
+    gain, offset = gain_and_offset(found.A(x), y)
     found.register_buffer(tensor, gain * found.get_buffer(tensor))
     found.register_buffer("offset", offset)
     return found
@@ -211,21 +175,3 @@ def _misfit(given: Operator, y: Tensor, x: Tensor) -> InputError:
         "has the size of a measurement, and a matrix a row for each of its numbers and a column "
         "for each pixel, of the whole image or of one patch."
     )
-
-
-def _call(role: str, function: Callable, values: Tensor, is_image: bool = True) -> Tensor:
-    given = values.detach().cpu().numpy().copy()
-    with blamed(f"The operator's {role}"):
-        result = np.asarray(function(given[0] if is_image and len(given) == 1 else given))
-        return torch.from_numpy(
-            result.astype(np.complex64 if np.iscomplexobj(result) else np.float32)
-        )
-
-
-def _shaped(role: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if tuple(values.shape[1:]) != shape or not values.isfinite().all():
-        raise InputError(
-            f"The operator's {role} must return finite values of {shape} (channel, y, x), and gave "
-            f"{tuple(values.shape[1:])}."
-        )
-    return values

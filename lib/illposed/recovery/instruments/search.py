@@ -13,19 +13,20 @@ from torch import Tensor
 from illposed._core import progress
 from illposed._core.errors import InputError, unknown
 from illposed.recovery import linear
+from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument, in_parts, log_error
 from illposed.recovery.instruments.blocks import Blocks
 from illposed.recovery.instruments.convolution import Convolution, can_be_convolved
 from illposed.recovery.instruments.fourier import Fourier, can_be_kspace
 from illposed.recovery.instruments.known import Functions, Matrix, known_instrument
 from illposed.recovery.linear import Pairs, Partition
-from illposed.recovery.operators import Operator
 from illposed.recovery.tasks.task import Task
 
 KINDS = {kind.__name__: kind for kind in (Blocks, Convolution, Fourier, Functions, Matrix)}
 STRUCTURES = ("patches", "rows", "columns", "whole image", "convolution", "Fourier")
 _CLOSE = 2.0  # dB behind the best in a rough fit, for a second chance with all the pairs
 _MOST_UNEXPLAINED = 0.6  # by a convolution that is worth inverting
+_FEW = 24  # training pairs
 _PAIRS, _ROWS, _PRODUCTS = 400, 8192, 10**9  # the most that a rough fit of blocks may take
 
 Fit = Callable[..., Instrument | None]  # takes `rough`; a matrix also `root`, for √y
@@ -39,7 +40,8 @@ def find_instrument(task: Task) -> Instrument:
     """The structure and the operator that a task's pairs reveal, or that its `operator` gives.
 
     The result has a `name` in words, a `picture()`, and `unexplained(y, x)`, the share of y's
-    variance that it leaves. The search is made once for each task.
+    variance that it leaves. It is also an operator for `solve`. The search is made once for
+    each task.
 
     Args:
         task: The pairs.
@@ -48,10 +50,11 @@ def find_instrument(task: Task) -> Instrument:
         >>> recovery.find_instrument(task).unexplained(*task.test.pairs) < 0.1
         True
     """
-    task = task.scaled
+    units, task = (task.y_scale, task.x_scale), task.scaled
     if task not in _of_task:
         with torch.no_grad(), progress.step("Finding the instrument's structure"):
-            _of_task[task] = _known(task, task.operator) if task.operator else _search(task)
+            found = _search(task) if task.operator is None else _known(task)
+        found.units, _of_task[task] = units, found
     return copy.deepcopy(_of_task[task])
 
 
@@ -76,19 +79,23 @@ def rebuilt(form: dict[str, Any], tensors: dict[str, Tensor], given: Operator | 
     """From a file."""
     instrument = KINDS[form["kind"]](form, tensors)
     if isinstance(instrument, Functions):
-        if given is None or not given.forward:
+        if given is None or given.kind != "function":
             raise InputError(
-                "This model was trained with your functions as its operator, and holds no code. "
-                "Name them again: --forward and --adjoint, or load_model(path, operator=...)."
+                "This model was trained with your function as its operator, and holds no code. "
+                "Name it again: --forward and --adjoint if it had one, or "
+                "load_model(path, operator=...)."
             )
-        instrument.given = given
+        instrument.given(given)
     return instrument
 
 
-def _known(task: Task, operator: Operator) -> Instrument:
+def _known(task: Task) -> Instrument:
     """On smooth scenes a wrong operator explains most of y too, so the learned one is its test."""
-    validation = task.validation.pairs
-    given, learned = known_instrument(operator, task.training.pairs, validation), _search(task)
+    operator, validation = Operator.of(task.operator), task.validation.pairs
+    given = known_instrument(operator, task.training.pairs, validation)
+    if task.is_through_operator:
+        return given
+    learned = _search(task)
     loss = _validated(given, validation) - _validated(learned, validation)
     theirs, ours = (each.unexplained(*validation) for each in (given, learned))
     if loss > _CLOSE and theirs > 2 * ours:
@@ -127,9 +134,19 @@ def _search(task: Task) -> Instrument:
     for layout, count in _listed(task) if "patches" in allowed else ():
         error(blocks(layout, listed=count))
     if "convolution" in allowed and can_be_convolved(*task.shapes):
-        error(partial(_convolution, training, validation))
+        limit = _MOST_UNEXPLAINED if len(allowed) > 1 else math.inf
+        error(partial(_convolution, training, validation, limit))
+        if _is_intensity(training[0]) and (
+            len(training[0]) < _FEW or Convolution in kinds.values()
+        ):
+            error(partial(_camera, Convolution.of_camera(training), training[1], validation))
     if "Fourier" in allowed and can_be_kspace(*task.shapes):
         error(lambda rough: Fourier.fit(training))
+    if not errors and len(allowed) == 1:
+        raise InputError(
+            f"The structure {task.structures[0]} cannot turn targets of {task.shapes[1]} into "
+            f"measurements of {task.shapes[0]} (channel, y, x). Name another, or none."
+        )
     if not errors:
         error(blocks(linear.WHOLE))
     matrices = [fit for fit in sorted(errors, key=errors.__getitem__) if kinds[fit] is Blocks]
@@ -140,12 +157,18 @@ def _search(task: Task) -> Instrument:
     # A rough fit is hardest on a dense matrix, which has few pairs, and on a convolution's solver.
     dense = [fit for fit in others if fit in whole and errors[fit] < errors[first] + _CLOSE]
     convolved = [fit for fit in (first, *others) if kinds[fit] is Convolution]
-    close = [fit for fit in dense[:1] + convolved[:1] if fit is not first]
+    close = [fit for fit in dense[:1] + convolved if fit is not first]
     finalists = [found for fit in (first, *close) if (found := fit(rough=False))]
-    best = (
-        min(finalists, key=lambda found: _validated(found, validation)) if close else finalists[0]
-    )
-    return best.completed(training, validation)
+    if len(finalists) == 1:
+        return finalists[0].completed(training, validation)
+    loss = {found: _validated(found, validation) for found in finalists}
+    best = min(loss, key=loss.__getitem__).completed(training, validation)
+    # So few pairs leave much to chance. Of the results that are close, trust the truest operator.
+    if len(training[0]) < _FEW:
+        near = [f for f in loss if loss[f] < loss[best] + _CLOSE and isinstance(f, Convolution)]
+        if near and isinstance(best, Blocks):
+            best = min([best, *near], key=lambda found: found.unexplained(*validation))
+    return best
 
 
 def _validated(found: Instrument, validation: Pairs) -> float:
@@ -166,7 +189,9 @@ def _blocks(
     return Blocks.fit(training, validation, layout, **view)
 
 
-def _convolution(training: Pairs, validation: Pairs, rough: bool) -> Convolution | None:
+def _convolution(
+    training: Pairs, validation: Pairs, limit: float, rough: bool
+) -> Convolution | None:
     """Whether the sensor crops it, and whether y is a square, shows in how well it predicts y."""
     y, x = (side[:8] for side in validation)
     covers = y.shape[2] >= x.shape[2] and y.shape[3] >= x.shape[3]
@@ -179,11 +204,21 @@ def _convolution(training: Pairs, validation: Pairs, rough: bool) -> Convolution
     root = _is_intensity(training[0]) and 2 * unexplained(cropped, True) < unexplained(
         cropped, False
     )
-    if unexplained(cropped, root) > _MOST_UNEXPLAINED:
+    if unexplained(cropped, root) > limit:
         return None
     return Convolution.fit(training, cropped, rough, root=root).tuned(
         training[1], validation, rough
     )
+
+
+def _camera(fitted: Convolution, x: Tensor, validation: Pairs, rough: bool) -> Convolution:
+    """One smooth picture would ask for a blur, so training targets join it, with its misfit."""
+    y, wanted = validation
+    more = x[: max(0, 5 - len(y))]
+    if len(more):
+        made = fitted.predict(more) + y[:1] - fitted.predict(wanted[:1])
+        validation = torch.cat([y, made]), torch.cat([wanted, more])
+    return copy.deepcopy(fitted).tuned(x, validation, rough)
 
 
 def _is_intensity(y: Tensor) -> bool:

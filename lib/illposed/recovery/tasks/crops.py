@@ -26,7 +26,12 @@ def with_short_side(picture: Tensor, side: int) -> Tensor:
 
 
 def random_crops(
-    pictures: Pictures, count: int, size: int, seed: int, turn: bool = False, least_mean: float = 0
+    pictures: Pictures,
+    count: int,
+    size: int | Sequence[int],
+    seed: int,
+    turn: bool = False,
+    least_mean: float = 0,
 ) -> tuple[Tensor, list[str]]:
     """Crops from each source in turn, mirrored at random, and if `turn` rotated too.
 
@@ -34,12 +39,12 @@ def random_crops(
     """
     random, names = np.random.default_rng(seed), list(pictures)
     sources = [names[n % len(names)] for n in range(count)]
-    crops = []
+    crops, (height, width) = [], np.broadcast_to(size, 2)
     for source in sources:
         for _ in range(_ATTEMPTS):
             picture = pictures[source][int(random.integers(len(pictures[source])))]
-            top, left = (random.integers(length - size + 1) for length in picture.shape[1:])
-            crop = picture[:, top : top + size, left : left + size]
+            top, left = map(random.integers, np.subtract(picture.shape[1:], (height, width)) + 1)
+            crop = picture[:, top : top + height, left : left + width]
             if crop.mean() >= least_mean:
                 break
         crop = crop.flip(2) if random.random() < 0.5 else crop
@@ -53,7 +58,7 @@ class Crops:
 
     Args:
         pictures: For each source, its (C, H, W) pictures.
-        size: The side of a crop, in pixels.
+        size: The side of a crop in pixels, or its height and width.
         measure: The simulated instrument.
         turn: Whether crops are rotated, and not only mirrored.
         least_mean: A darker crop is drawn again.
@@ -66,7 +71,7 @@ class Crops:
     """
 
     pictures: Pictures
-    size: int
+    size: int | Sequence[int]
     measure: Callable[[Tensor, int], Tensor]
     turn: bool = False
     least_mean: float = 0
@@ -80,7 +85,7 @@ class Crops:
     def split(self, count: int, seed: int) -> Split:
         """That many pairs, from each source in turn."""
         x, sources = random_crops(self.pictures, count, self.size, seed, self.turn, self.least_mean)
-        if self.enlarged > self.size:
+        if self.enlarged > x.shape[3]:
             x = interpolate(x, self.enlarged, mode="bilinear")
         return Split(self.measure(x, seed), x, sources, more=self)
 

@@ -95,12 +95,24 @@ def folds(pictures: Pictures, description: str) -> list[Task]:
     ]
 
 
+def labelled_digits() -> tuple[Tensor, Tensor]:
+    """5,000 digits of MNIST as (N, 1, 28, 28) from 0 to 1, sorted by digit, and their labels.
+
+    Examples:
+        >>> recovery.labelled_digits()[1].bincount().tolist() == [500] * 10
+        True
+    """
+    table = torch.from_numpy(
+        np.loadtxt(fetch("mnist") / "mnist_5k.csv.gz", np.uint8, delimiter=",")
+    )
+    return table[:, :-1].reshape(-1, 1, 28, 28) / 255, table[:, -1].long()
+
+
 def digits() -> Tensor:
     """MNIST's first 600 training images. The package sorts its 5,000 by digit, and no further."""
-    table = np.loadtxt(fetch("mnist") / "mnist_5k.csv.gz", np.uint8, delimiter=",")
     labels = np.array(list((fetch("mnist-order") / "labels.txt").read_text().strip()), int)
     rows = [500 * label + (labels[:n] == label).sum() for n, label in enumerate(labels)]
-    return torch.from_numpy(table[rows, :-1]).view(-1, 1, 28, 28) / 255
+    return labelled_digits()[0][rows]
 
 
 def diffuser_task(number: int = 1) -> Task:

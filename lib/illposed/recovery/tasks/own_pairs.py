@@ -13,7 +13,7 @@ from illposed._core.errors import InputError
 from illposed.evidence import counted
 from illposed.io.images.pairs import Pairs, read_pairs
 from illposed.recovery.checks import scale_of
-from illposed.recovery.operators import Operator
+from illposed.recovery.given import Operator
 from illposed.recovery.scores import WINDOW
 from illposed.recovery.tasks import cleaning
 from illposed.recovery.tasks.task import Split, Task, as_images, split_sources
@@ -23,13 +23,17 @@ _UNUSUAL = 4  # times the share that the usual pair leaves
 _NAMED = 20
 
 
-def pairs_task(data: str, operator: Operator | None = None) -> Task:
+def pairs_task(
+    data: str, operator: Operator | None = None, structures: tuple[str, ...] = ()
+) -> Task:
     with progress.step("Reading the pairs"):
         pairs = read_pairs(data)
-    return task_of(pairs, data, operator)
+    return task_of(pairs, data, operator, structures)
 
 
-def task_of(pairs: Pairs, data: str, operator: Operator | None = None) -> Task:
+def task_of(
+    pairs: Pairs, data: str, operator: Operator | None = None, structures: tuple[str, ...] = ()
+) -> Task:
     """The pairs at the size that they have. Targets are scaled so that training's peak is 1."""
     name = Path(data).expanduser().resolve().stem
     y, x = as_images(torch.from_numpy(pairs.measurements)), torch.from_numpy(pairs.targets)
@@ -58,7 +62,7 @@ def task_of(pairs: Pairs, data: str, operator: Operator | None = None) -> Task:
         length = pairs.measurements.shape[1] if pairs.measurements.ndim == 2 else None
         described = f"{sum(map(len, parts))} measured pairs in {name}"
         task = Task(name, splits[0], splits[1], splits[2], described, notes=(*notes, *said))
-        return _in_units(replace(task, y_length=length, operator=operator))
+        return _in_units(replace(task, y_length=length, operator=operator, structures=structures))
 
     shares = torch.zeros(len(x))
     shares[[n for part in parts for n in part]] = _strangeness(task := split_into(parts))

@@ -1,7 +1,10 @@
 """Photographs, with every 16×16 patch scrambled by one orthonormal map."""
 
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -80,6 +83,16 @@ def load_photos(
         str(path): [with_short_side(torch.from_numpy(page), side) for page in pages]
         for path, pages in read
     }
+
+
+def photos_by_author() -> list[dict[str, list[Tensor]]]:
+    """The 1,000 open photographs for training, validation and test. No author is in two."""
+    folder, pictures = fetch("photos-1000"), defaultdict(list)
+    authors = pd.read_csv(folder / "images.csv").sort_values("ImageId").AuthorProfileURL
+    for author, picture in zip(authors, np.load(folder / "photos.npy"), strict=True):
+        pictures[author].append(torch.from_numpy(picture).movedim(2, 0) / 255)
+    parts = split_sources(list(pictures), "The open photographs")
+    return [{author: pictures[author] for author in part} for part in parts]
 
 
 def _short_side(size: int) -> int:

@@ -13,8 +13,8 @@ from torch import Tensor
 from illposed._core.cache import fingerprint
 from illposed._core.errors import InputError
 from illposed.io.images.pairs import pairs_of_arrays
+from illposed.recovery.given import Operator
 from illposed.recovery.networks.frame import Shape
-from illposed.recovery.operators import Operator
 
 if TYPE_CHECKING:
     from illposed.recovery.tasks.crops import Crops
@@ -72,6 +72,7 @@ class Task:
         whitened: How many of y's strongest directions a network should turn down.
         structures: The only structures that ridge regression may consider.
         operator: If it is known. The methods that use one then take it.
+        is_through_operator: Whether the pairs were simulated with it, so that it needs no test.
 
     Examples:
         >>> x = np.random.default_rng(0).random((30, 16, 16))
@@ -96,6 +97,7 @@ class Task:
     whitened: int = 0
     structures: tuple[str, ...] = ()
     operator: Operator | None = None
+    is_through_operator: bool = False
 
     @classmethod
     def from_arrays(cls, measurements: Any, targets: Any, groups: Any = None) -> "Task":
@@ -135,7 +137,14 @@ class Task:
     @cached_property
     def _divided(self) -> "Task":
         """Kept, since the linear maps of a task last as long as it does."""
-        return replace(self.changed(lambda s: replace(s, y=s.y / self.y_scale)), y_scale=1.0)
+
+        def divided(split: Split) -> Split:
+            if more := split.more:
+                measure = more.measure
+                more = replace(more, measure=lambda x, seed: measure(x, seed) / self.y_scale)
+            return replace(split, y=split.y / self.y_scale, more=more)
+
+        return replace(self.changed(divided), y_scale=1.0)
 
     def changed(self, change: Callable[[Split], Split]) -> "Task":
         """The same task, with that done to each of its three splits."""
@@ -194,7 +203,7 @@ def as_images(measurements: Tensor) -> Tensor:
     if measurements.ndim == 3:
         return measurements[:, None]
     if measurements.ndim != 2:
-        return measurements
+        return measurements.flatten(1, -3)
     side = math.ceil(math.sqrt(measurements.shape[1]))
     padded = torch.nn.functional.pad(measurements, (0, side**2 - measurements.shape[1]))
     return padded.view(-1, 1, side, side)

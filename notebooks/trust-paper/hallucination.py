@@ -1,0 +1,383 @@
+# %% [markdown]
+# # Can an invention be caught?
+#
+# A network that sees too little still draws a clean picture. We make one draw the wrong digit, ask
+# whether TRUST does so less, and catch inventions without knowing the truth.
+#
+# > **The paper says** that TRUST hallucinates less than U-Net, TransUNet and Restormer. It counts
+# > the pixels that are bright in the result and dark in the truth (Table 1).
+# >
+# > **You will learn** where an invention comes from, why a low count can mislead, and how far a
+# > check can be trusted. **Running time:** about 2 minutes.
+
+# %% tags=["parameters"]
+projections: list[int] = [16, 32]  # numbers measured of each digit; each is a task {4..196}
+unseen: list[int] = [2, 4]  # the digits that no network trains on {0..9}
+# the networks to compare: names, or your own as FILE.py:NAME {@recovery}
+methods: list[str] = ["U-Net", "TRUST-literal"]
+steps: int = 300  # of training, for each of those networks {1..}
+repeats: int = 1  # seeds for each of them {1..}
+small_steps: int = 1500  # of training, for the small network and for the check {1..}
+digits: int = 5000  # how many are used: 70% train, 15% validate and 15% test {100..5000}
+device: str = "auto"  # where torch computes {@device}
+seed: int = 0  # of every random choice {0..}
+
+# %% tags=["setup"]
+import numpy as np
+import pandas as pd
+import torch
+from illposed import plots, recovery, report
+from sklearn.metrics import roc_auc_score
+from torch import nn
+from torch.nn import functional as F
+
+report.begin(seed)
+
+# %% [markdown]
+# ## How do we get a network to invent?
+#
+# We measure handwritten digits of 784 pixels by only a few random sums, $y = A x$. This simulated
+# [operator](../terms.md#Operator) has no noise. Some digits are left out of training, as a rare
+# disease might be left out of a hospital's scans.
+
+# %%
+images, labels = recovery.labelled_digits()
+order = torch.randperm(5000, generator=torch.Generator().manual_seed(0))[:digits]
+images, labels = images[order].flatten(1), labels[order]
+place, is_known = torch.arange(digits) / digits, ~torch.isin(labels, torch.tensor(unseen))
+training = images[(place < 0.7) & is_known]
+validation = images[(place >= 0.7) & (place < 0.85) & is_known]
+truth, is_new = images[place >= 0.85], ~is_known[place >= 0.85]
+
+
+def random_matrix(count):
+    """(count, 784), mixed so that the numbers vary independently and equally."""
+    A = torch.randn(count, 784, generator=torch.Generator().manual_seed(seed))
+    variances, axes = torch.linalg.eigh(torch.cov(A @ training.T))
+    return axes.T @ A / variances.clamp_min(1e-4 * variances.max()).sqrt()[:, None]
+
+
+matrices = {count: random_matrix(count) for count in sorted(set(projections))}
+
+# %% [markdown]
+# A small network of three layers learns the way back from $y$ to $x$. As in the paper, a pixel is
+# *invented* if it is bright in the result (above 0.5) and dark in the truth (at most 0.2). Their
+# share of all pixels is the [FPR](../terms.md#FPR).
+
+
+# %%
+def learn(network, y, target, loss, batch):
+    """Trains the network, and returns a function from y to its output between 0 and 1."""
+    centre, optimiser = y.mean(dim=0), torch.optim.Adam(network.parameters(), 0.005)
+    for step in range(small_steps):
+        optimiser.param_groups[0]["lr"] = 0.005 * min(step / 100 + 0.01, 1 - step / small_steps)
+        chosen = torch.randint(len(y), (batch,))
+        optimiser.zero_grad()
+        loss(network(y[chosen] - centre).sigmoid(), target[chosen]).backward()
+        optimiser.step()
+    return lambda y: network(y - centre).sigmoid().detach()
+
+
+def three_layers(count):
+    hidden = [nn.Linear(count, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(256, 784))
+
+
+estimates = {
+    count: learn(three_layers(count), training @ A.T, training, F.mse_loss, 128)(truth @ A.T)
+    for count, A in matrices.items()
+}
+invented = {count: (estimate > 0.5) & (truth <= 0.2) for count, estimate in estimates.items()}
+
+# %% [markdown]
+# ## Where does an invention come from?
+#
+# Any image splits into two parts. The measurement fixes $A^+ A x$, where $A^+$ is the
+# pseudo-inverse. The rest lies in the [null space](../terms.md#Null-space): it does not change $y$
+# at all, so only the network's [prior](../terms.md#Prior) can have supplied it. We split the result
+# $\hat x$ in that way, after taking away the mean digit $m$:
+#
+# $$\hat x - m = \underbrace{A^+ A\, (\hat x - m)}_{\text{seen by the instrument}}
+# + \underbrace{(I - A^+ A)(\hat x - m)}_{\text{supplied by the prior}}$$
+
+# %%
+fewest = min(matrices)
+A, estimate, mean = matrices[fewest], estimates[fewest], training.mean(dim=0)
+projector = torch.linalg.pinv(A) @ A
+seen = (estimate - mean) @ projector
+supplied = estimate - mean - seen
+assert (supplied @ A.T).abs().max() < 0.01  # the instrument cannot see it
+
+error = estimate - truth
+unseen_share = 1 - (error @ projector).square().sum() / error.square().sum()
+# The cleanest of the wrong drawings: many invented pixels, and few grey ones.
+greyness = (estimate * (1 - estimate)).sum(dim=1)
+shown = (invented[fewest].sum(dim=1) - 2 * greyness).argsort(descending=True)[:4]
+
+
+# %% tags=["bookkeeping"]
+def panel(image, title, limits=(0, 1), cmap="gray"):
+    return plots.image(image.view(-1, 28, 28), title, limits, cmap, width=165)
+
+
+def marked(image, where):
+    """In orange."""
+    return torch.where(where, torch.tensor([[1.0], [0.45], [0.0]]), 0.8 * image)
+
+
+caption = (
+    "Four test digits that were chosen for their clean inventions, from {count} numbers each. Red "
+    "adds to the mean digit, and blue takes away. Over all test digits, {share:.1%} of the squared "
+    "error lies in the null space."
+)
+for number, n in enumerate(shown.tolist(), 1):
+    digit = int(labels[place >= 0.85][n])
+    report.figure(
+        [
+            panel(truth[n], f"the truth, {'an unseen' if is_new[n] else 'a'} {digit}"),
+            panel(estimate[n], "the result"),
+            panel(marked(estimate[n], invented[fewest][n]), "invented pixels"),
+            panel(seen[n], "seen", (-1, 1), "RdBu_r"),
+            panel(supplied[n], "supplied by the prior", (-1, 1), "RdBu_r"),
+        ],
+        caption if number == len(shown) else "",
+        taken_from="mnist",
+        count=fewest,
+        share=float(unseen_share),
+    )
+groups = {"known digits": ~is_new, "unseen digits": is_new}
+rates = {
+    g: {c: 100 * float(v[i].float().mean()) for c, v in invented.items()} for g, i in groups.items()
+}
+theirs = pd.concat([report.printed("trust", f"table_{name}").FPR for name in ("mri", "optics")])
+report.table(
+    "rates",
+    pd.DataFrame(rates).rename_axis("numbers measured"),
+    "The small network's FPR, in percent. On MRI and the endoscope, the paper prints {low:g} to "
+    "{high:g}.",
+    digits=1,
+    low=theirs.min(),
+    high=theirs.max(),
+)
+
+# %% [markdown]
+# ## Does TRUST invent less?
+#
+# Now the paper's networks get the same pairs, with $y$ folded into a small picture. They are small
+# versions, trained briefly and without pretraining.
+#
+# A low FPR alone proves little, since a grey blur invents nothing. So we also count the *missed*
+# pixels, and the FPR *at equal ink*: each network's threshold is moved until it draws as many
+# bright pixels as the truth has.
+
+
+# %%
+def task_of(A):
+    rows = max(n for n in range(1, int(len(A) ** 0.5) + 1) if len(A) % n == 0)
+
+    def split(x):
+        y = (x @ A.T).view(len(x), 1, rows, -1)
+        return recovery.Split(y, x.view(-1, 1, 28, 28), [f"digit {n}" for n in range(len(x))])
+
+    parts = map(split, (training, validation[:128], truth))
+    return recovery.Task(f"{len(A)} projections", *parts, f"MNIST, through {len(A)} random sums")
+
+
+def at_equal_ink(estimate):
+    threshold = np.quantile(estimate, 1 - float((truth > 0.5).float().mean()))
+    return float(((estimate.flatten(1) > threshold) & (truth <= 0.2)).float().mean())
+
+
+schedule = recovery.Schedule(steps, 16, 0.01, 0.005, seed=seed, optimiser="muon", loss_weight=0.01)
+rows = recovery.entries(methods, recovery.Design(8, 2, 128), schedule, equal_steps=True)
+results = [recovery.compare(task_of(A), rows, repeats, device) for A in matrices.values()]
+
+# %% tags=["bookkeeping"]
+tables = {}
+for result in results:
+    shares = result.table[["FPR", "FNR"]].set_axis(["invented, %", "missed, %"], axis=1)
+    inked = {name: at_equal_ink(x) for name, x in result.estimates.items() if name != "Floor"}
+    shares["invented at equal ink, %"] = pd.Series(inked)
+    tables[result.task.name] = result.table.filter(["PSNR", "steps"]).join(100 * shares)
+report.table(
+    "networks",
+    pd.concat(tables, names=["task", "method"]),
+    "Means over {count} test digits. Equal ink is that of the first seed. The floor is {floor}.",
+    digits=2,
+    higher_is_better={"PSNR": True} | dict.fromkeys(shares, False),
+    count=len(truth),
+    floor=results[0].floor,
+)
+drawn = {"the truth": truth} | {n: x for n, x in results[0].estimates.items() if n != "Floor"}
+strips = {name: torch.cat(list(x[shown].view(-1, 28, 28))) for name, x in drawn.items()}
+report.figure(plots.images(strips, (0, 1), width=220), "The same four digits.", taken_from="mnist")
+
+# %%
+for result in results:
+    report.claim_lead(
+        result,
+        f"TRUST invents fewer pixels than U-Net, TransUNet and Restormer, from {result.task.name}.",
+        "TRUST-literal",
+        ["U-Net", "TransUNet", "Restormer"],
+        ["FPR"],
+        source="TRUST Table 1",
+        theirs="The lowest FPR on each of its tasks",
+    )
+
+# %% [markdown]
+# ## Can we catch it without the truth?
+#
+# The result almost agrees with $y$, so the residual $y - A \hat x$ says little. A better question
+# is whether *other* images agree with $y$ too, and are dark where this one is bright.
+#
+# So a second network learns, from $y$ alone, the chance that each pixel is dark. Its training set
+# is wider on purpose: the same training digits, but slanted, moved and sometimes mirrored. It needs
+# the operator, to measure those, and it never sees a test digit or a left-out one.
+
+
+# %%
+def distorted(x):
+    affine = torch.eye(2, 3) + torch.randn(len(x), 2, 3) * torch.tensor([0.12, 0.15, 0.06])
+    affine[:, :, :2] *= torch.where(torch.rand(len(x), 1, 2) < 0.1, -1, 1)
+    grid = F.affine_grid(affine, (len(x), 1, 28, 28), align_corners=False)
+    moved = F.grid_sample(x.view(-1, 1, 28, 28), grid, "bicubic", align_corners=False)
+    return moved.clamp(0, 1).flatten(1)
+
+
+class Block(nn.Sequential):
+    def __init__(self, width=192):
+        super().__init__(
+            nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width)
+        )
+
+    def forward(self, h):
+        return h + super().forward(h)
+
+
+# %%
+wide = torch.cat([training, *(distorted(training) for _ in range(20))])
+is_dark, doubts = (1.55 - 3 * wide).clamp(0, 1), {}  # 1 below 0.2, and 0 above 0.5
+for count, A in matrices.items():
+    network = nn.Sequential(nn.Linear(count, 192), Block(), Block(), Block(), nn.Linear(192, 784))
+    chance_of_dark = learn(network, wide @ A.T, is_dark, F.binary_cross_entropy, 256)
+    doubts[count] = chance_of_dark(truth @ A.T) * (estimates[count] > 0.5)
+
+# %% [markdown]
+# A bright pixel's *doubt* is that chance, and an image's doubt is the sum over its bright pixels.
+# We score each by the [AUC](../terms.md#AUC), where 0.5 is guessing and 1 is perfect. Each has a
+# *control* that costs nothing: for a pixel, how dim it is, and for an image, its residual. An image
+# counts as wrong if it has 20 or more invented pixels.
+
+
+# %%
+def auc(is_wrong, score):
+    return roc_auc_score(is_wrong, score) if 0 < is_wrong.sum() < len(is_wrong) else np.nan
+
+
+aucs = {}
+for count, A in matrices.items():
+    x, bright, is_wrong = estimates[count], estimates[count] > 0.5, invented[count].sum(dim=1) >= 20
+    aucs[count] = {
+        "pixel, by doubt": auc(invented[count][bright], doubts[count][bright]),
+        "pixel, by dimness": auc(invented[count][bright], -x[bright]),
+        "image, by doubt": auc(is_wrong, doubts[count].sum(dim=1)),
+        "image, by residual": auc(is_wrong, ((x - truth) @ A.T).norm(dim=1)),
+    }
+aucs = pd.DataFrame(aucs).T.rename_axis("numbers measured")
+
+# %% tags=["bookkeeping"]
+right = invented[fewest].sum(dim=1).argsort(stable=True)[:2]
+together = torch.cat([shown, right])
+maps = {"the truth": truth, "the result": estimate, "invented": invented[fewest].float()}
+maps = {
+    name: x[together] for name, x in (maps | {"doubt, without the truth": doubts[fewest]}).items()
+}
+report.figure(
+    [
+        plots.image(
+            recovery.from_blocks(x, (3, 2), (1, 84, 56))[0], name, (0, 1), "magma", width=200
+        )
+        for name, x in maps.items()
+    ],
+    "The four inventions above, and below them two digits that came out right.",
+    taken_from="mnist",
+)
+report.table("aucs", aucs, "AUC on {n} test digits.", higher_is_better=True, digits=3, n=len(truth))
+
+# %% [markdown]
+# ## What we found
+
+# %% tags=["bookkeeping"]
+report.say(
+    "From {count} numbers, the small network invents {rate:.1%} of the pixels. The instrument "
+    "cannot see {share:.1%} of its squared error.",
+    count=fewest,
+    rate=float(invented[fewest].float().mean()),
+    share=float(unseen_share),
+)
+for count, row in aucs.dropna().iterrows():
+    report.say(
+        "With {count} numbers, the check finds invented pixels with an AUC of {a:.2f}, against "
+        "{b:.2f} for its control, and wrong images with {c:.2f}, against {d:.2f}.",
+        count=count,
+        **dict(zip("abcd", row, strict=True)),
+    )
+report.sum_up()
+
+# %% [markdown]
+# The check finds where the measurement leaves room for doubt. It cannot know which possibility is
+# the true one, and it is only as wide as its own training set. It was designed on the validation
+# digits.
+#
+# **Read on.** [Learn the operator, then use it](better-recovery.ipynb) has checks for a changed
+# instrument. The paper is [TRUST](../references.md#TRUST).
+
+# %% [markdown]
+# ## Exercises
+#
+# **1. Predict.** Correct each result so that it agrees with $y$ exactly. Do the inventions go?
+
+# %% tags=["answer"]
+with report.answer():
+    corrected = estimate + (truth - estimate) @ projector  # (truth @ projector) is A⁺y
+    report.say(
+        "The FPR goes from {before:.2%} to {after:.2%}. A correction cannot reach the null space.",
+        before=float(invented[fewest].float().mean()),
+        after=float(((corrected > 0.5) & (truth <= 0.2)).float().mean()),
+    )
+
+# %% [markdown]
+# **2. Implement.** Write the part of an image `x` that a matrix `A` cannot see.
+
+
+# %% tags=["exercise"]
+def null_part(A, x):
+    ### BEGIN SOLUTION
+    return x - np.linalg.pinv(A) @ A @ x
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+passed = report.check(
+    lambda: null_part(np.array([[1.0, 1]]), np.array([3.0, 1])),
+    [1, -1],
+    ([2, 2], "That is the part that A sees. Take it away from x."),
+    ([-1, -3], "Aᵀ is not the pseudo-inverse, unless the rows are orthonormal."),
+    hint="`np.linalg.pinv(A) @ A` keeps what A sees.",
+)
+### BEGIN HIDDEN TESTS
+assert passed
+### END HIDDEN TESTS
+
+# %% [markdown]
+# **3. Explore.** Set aside the images with the most doubt. How much does the FPR of the rest fall?
+
+# %% tags=["answer"]
+with report.answer():
+    by_doubt = invented[fewest][doubts[fewest].sum(dim=1).argsort()].float()
+    kept = {
+        f"{s:.0%}": 100 * float(by_doubt[: round(s * len(truth))].mean()) for s in (1, 0.75, 0.5)
+    }
+    report.table(
+        "kept", pd.Series(kept, name="FPR, %").rename_axis("images kept"), "Those with least doubt."
+    )
