@@ -1,7 +1,7 @@
 """`make models`: train what the book applies, one file after another.
 
 A file that exists is kept, and a training that was stopped goes on. Arguments choose the files
-whose paths contain any of them, so two processes can share the work.
+whose paths contain any of them, or name chapters, so two processes can share the work.
 """
 
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import denoiser
 import fusion
+import networks
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -43,6 +44,9 @@ def main(wanted: list[str]) -> None:
         train(unfinished)
         store_halved(unfinished, path)
         print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
+    for chapter in networks.CHAPTERS:
+        if not wanted or chapter in wanted:
+            networks.make(chapter, sys.stdout)
 
 
 if __name__ == "__main__":

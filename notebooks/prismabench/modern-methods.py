@@ -170,7 +170,7 @@ if diffusion_model:
 # | Idea | Method | Control |
 # |---|---|---|
 # | Generative prior | `Diffusion`, as above | Only the agreeing step, with no model |
-# | Self-supervised features | `ViT-head` | The same ViT with its weights shuffled at random |
+# | Self-supervised features | `ViT-head` | The same transformer with shuffled weights |
 # | Physics-informed learning | `R-PNN` | The same network, told that the sensor does not blur |
 #
 # In `ViT-head`, a frozen [ViT](../terms.md#ViT) that learned from photographs without labels

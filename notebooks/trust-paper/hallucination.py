@@ -4,8 +4,9 @@
 # A network that sees too little still draws a clean picture. We make one draw the wrong digit, ask
 # whether TRUST does so less, and catch inventions without knowing the truth.
 #
-# > **The paper says** that TRUST hallucinates less than U-Net, TransUNet and Restormer. It counts
-# > the pixels that are bright in the result and dark in the truth (Table 1).
+# > **The paper says** that TRUST hallucinates less than [U-Net](../terms.md#U-Net),
+# > [TransUNet](../terms.md#TransUNet) and [Restormer](../terms.md#Restormer). It counts the pixels
+# > that are bright in the result and dark in the truth (Table 1).
 # >
 # > **You will learn** where an invention comes from, why a low count can mislead, and how far a
 # > check can be trusted. **Running time:** about 2 minutes.
@@ -14,9 +15,10 @@
 projections: list[int] = [16, 32]  # numbers measured of each digit; each is a task {4..196}
 unseen: list[int] = [2, 4]  # the digits that no network trains on {0..9}
 # the networks to compare: names, or your own as FILE.py:NAME {@recovery}
-methods: list[str] = ["U-Net", "TRUST-literal"]
-steps: int = 300  # of training, for each of those networks {1..}
-repeats: int = 1  # seeds for each of them {1..}
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+steps: int = 1500  # of training, for each of those networks {1..}
+repeats: int = 3  # seeds for each of them {1..}
+retrain: bool = False  # train them here, even where the package has their weights
 small_steps: int = 1500  # of training, for the small network and for the check {1..}
 digits: int = 5000  # how many are used: 70% train, 15% validate and 15% test {100..5000}
 device: str = "auto"  # where torch computes {@device}
@@ -54,7 +56,7 @@ def random_matrix(count):
     """(count, 784), mixed so that the numbers vary independently and equally."""
     A = torch.randn(count, 784, generator=torch.Generator().manual_seed(seed))
     variances, axes = torch.linalg.eigh(torch.cov(A @ training.T))
-    return axes.T @ A / variances.clamp_min(1e-4 * variances.max()).sqrt()[:, None]
+    return axes / variances.clamp_min(1e-4 * variances.max()).sqrt() @ axes.T @ A
 
 
 matrices = {count: random_matrix(count) for count in sorted(set(projections))}
@@ -110,9 +112,11 @@ assert (supplied @ A.T).abs().max() < 0.01  # the instrument cannot see it
 
 error = estimate - truth
 unseen_share = 1 - (error @ projector).square().sum() / error.square().sum()
-# The cleanest of the wrong drawings: many invented pixels, and few grey ones.
-greyness = (estimate * (1 - estimate)).sum(dim=1)
-shown = (invented[fewest].sum(dim=1) - 2 * greyness).argsort(descending=True)[:4]
+# The cleanest of the wrong drawings: those most like a training digit of another kind.
+distance, nearest = torch.cdist(estimate, training).min(dim=1)
+is_another = labels[(place < 0.7) & is_known][nearest] != labels[place >= 0.85]
+merit = invented[fewest].sum(dim=1) / distance**3
+shown = (merit * is_another).argsort(descending=True)[:4]
 
 
 # %% tags=["bookkeeping"]
@@ -137,7 +141,7 @@ for number, n in enumerate(shown.tolist(), 1):
             panel(truth[n], f"the truth, {'an unseen' if is_new[n] else 'a'} {digit}"),
             panel(estimate[n], "the result"),
             panel(marked(estimate[n], invented[fewest][n]), "invented pixels"),
-            panel(seen[n], "seen", (-1, 1), "RdBu_r"),
+            panel(5 * seen[n], "seen, times 5", (-1, 1), "RdBu_r"),
             panel(supplied[n], "supplied by the prior", (-1, 1), "RdBu_r"),
         ],
         caption if number == len(shown) else "",
@@ -164,7 +168,7 @@ report.table(
 # ## Does TRUST invent less?
 #
 # Now the paper's networks get the same pairs, with $y$ folded into a small picture. They are small
-# versions, trained briefly and without pretraining.
+# versions without pretraining, and all get the same steps, batches and loss.
 #
 # A low FPR alone proves little, since a grey blur invents nothing. So we also count the *missed*
 # pixels, and the FPR *at equal ink*: each network's threshold is moved until it draws as many
@@ -188,9 +192,11 @@ def at_equal_ink(estimate):
     return float(((estimate.flatten(1) > threshold) & (truth <= 0.2)).float().mean())
 
 
-schedule = recovery.Schedule(steps, 16, 0.01, 0.005, seed=seed, optimiser="muon", loss_weight=0.01)
+schedule = recovery.Schedule(steps, 16, 0.006, 0.003, seed=seed, optimiser="muon", loss_weight=0.01)
 rows = recovery.entries(methods, recovery.Design(8, 2, 128), schedule, equal_steps=True)
-results = [recovery.compare(task_of(A), rows, repeats, device) for A in matrices.values()]
+results = [
+    recovery.compare(task_of(A), rows, repeats, device, retrain=retrain) for A in matrices.values()
+]
 
 # %% tags=["bookkeeping"]
 tables = {}
@@ -208,6 +214,7 @@ report.table(
     count=len(truth),
     floor=results[0].floor,
 )
+report.show_origin(results[0])
 drawn = {"the truth": truth} | {n: x for n, x in results[0].estimates.items() if n != "Floor"}
 strips = {name: torch.cat(list(x[shown].view(-1, 28, 28))) for name, x in drawn.items()}
 report.figure(plots.images(strips, (0, 1), width=220), "The same four digits.", taken_from="mnist")
@@ -286,7 +293,7 @@ for count, A in matrices.items():
 aucs = pd.DataFrame(aucs).T.rename_axis("numbers measured")
 
 # %% tags=["bookkeeping"]
-right = invented[fewest].sum(dim=1).argsort(stable=True)[:2]
+right = (error.norm(dim=1) / truth.norm(dim=1)).argsort()[:2]
 together = torch.cat([shown, right])
 maps = {"the truth": truth, "the result": estimate, "invented": invented[fewest].float()}
 maps = {
@@ -299,7 +306,7 @@ report.figure(
         )
         for name, x in maps.items()
     ],
-    "The four inventions above, and below them two digits that came out right.",
+    "The four inventions above, and below them the two digits that came out best.",
     taken_from="mnist",
 )
 report.table("aucs", aucs, "AUC on {n} test digits.", higher_is_better=True, digits=3, n=len(truth))

@@ -45,9 +45,9 @@ def test_commands_that_share_a_folder_keep_each_others_rows(model_file, command)
     slow = """
 import sys, time
 from illposed import cli
-from illposed.recovery import applying
-table = applying._as_csv
-applying._as_csv = lambda *rows: (print(flush=True), time.sleep(2), table(*rows))[2]
+from illposed.recovery import image_files
+table = image_files._as_csv
+image_files._as_csv = lambda *rows: (print(flush=True), time.sleep(2), table(*rows))[2]
 cli.main(sys.argv[1:])
 """
     np.save("two.npy", soft(X)[-2])

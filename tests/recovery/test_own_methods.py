@@ -181,7 +181,7 @@ def test_a_chapter_takes_own_methods(name, file, monkeypatch):
     from illposed.book import chapters, settings
 
     monkeypatch.chdir(file.parent)
-    given = {"methods": "mine.py:Net,mine.py:flat", "repeats": "2"}
+    given = {"methods": "mine.py:Net,mine.py:flat", "repeats": "2", "steps": "1"}
     smoke = settings.load_profile("smoke")
     ((chapter, values),) = settings.resolve(chapters.select([name]), smoke, None, given).items()
     values |= {"keep": [0.25], "task_names": ["photos"], "rate_factors": [1]}  # enough

@@ -48,7 +48,7 @@ def test_a_model_gives_the_same_images_and_can_be_saved_again(path, tmp_path):
     assert again.curve == model.curve
 
 
-@pytest.mark.parametrize("name", recovery.METHODS)
+@pytest.mark.parametrize("name", sorted(recovery.METHODS.keys() - {"Dictionary"}))  # it is newer
 def test_a_model_keeps_its_checks_and_error_maps(name):
     model, y = recovery.load_model(LATEST / f"models/{name}.safetensors"), stored.task().test.y
     signs, errors = values(LATEST, f"{name} checks"), values(LATEST, f"{name} errors")

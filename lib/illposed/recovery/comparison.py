@@ -91,6 +91,7 @@ class Comparison:
         other_curves: The curves of the entries whose models were not kept.
         scores: For each entry and seed, the scores of each test image.
         rows: The entries.
+        stored: The names of those whose training came with the package.
 
     Examples:
         >>> result = recovery.compare(task, {"Ridge": recovery.Entry("Ridge")})
@@ -106,6 +107,7 @@ class Comparison:
     other_curves: dict[str, Curve] = field(default_factory=dict)
     scores: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
     rows: Mapping[str, Entry] = field(default_factory=dict)
+    stored: set[str] = field(default_factory=set)
 
     def gap(self, first: str, second: str) -> float:
         """The first's mean PSNR less the second's, in dB."""
@@ -184,8 +186,12 @@ def compare(
     repeats: int = 1,
     device: str = "auto",
     keep_models: bool = True,
+    retrain: bool = False,
 ) -> Comparison:
     """Fit and score each entry: networks and your own methods with `repeats` seeds.
+
+    If the package has the result of the very same training, that is used: the first seed's
+    weights, and the other seeds' scores. On other test pairs, only that first seed counts.
 
     Args:
         task: The pairs.
@@ -193,32 +199,41 @@ def compare(
         repeats: The number of seeds.
         device: Where torch computes.
         keep_models: If false, only scores and curves are kept, and no weights fill the cache.
+        retrain: Whether to train even what comes with the package.
 
     Examples:
         >>> recovery.compare(task, {"Ridge": recovery.Entry("Ridge")}).table.index.tolist()
         ['Floor', 'Ridge']
     """
     floor_name, floor = trivial_floor(task)
-    estimates, models, curves = {FLOOR: floor}, {}, {}
+    estimates, models, curves, from_package = {FLOOR: floor}, {}, {}, set[str]()
     scores = {FLOOR: [_scored(floor, task.test)]}
     table = {FLOOR: _summary(scores[FLOOR])}
     for name, entry in track(list(rows.items()), task.name):
-        method, seeds = find_method(entry.method), []
-        is_random = method.is_network or method.code is not None
-        for repeat in range((entry.repeats or repeats) if is_random else 1):
-            schedule = replace(entry.schedule, seed=entry.schedule.seed + repeat)
-            fitting = Fitting(task, method, entry.design, schedule, devices.resolve(device))
-            if keep_models and entry.keep_model and not repeat:
-                models[name] = fitting.kept()
-                estimates[name], outcome = _tested(fitting, models[name])
-            else:
-                outcome = _outcome(fitting)
+        seeds: list[dict[str, Any]] = []
+        for fitting in fittings(task, entry, repeats, device):
+            found = None if retrain else fitting.find_stored()
+            wants_model = keep_models and entry.keep_model and not seeds
+            outcome = found and found.outcome(task.test)
+            if found and found.weights and not seeds:
+                model = fitting.applying(found)
+                estimate, outcome = tested(fitting, model)
+                if wants_model:
+                    models[name], estimates[name] = model, estimate
+            elif wants_model:
+                models[name], found = fitting.kept(), None
+                estimates[name], outcome = tested(fitting, models[name])
+            elif found and seeds and not outcome:
+                break
+            elif not outcome:
+                outcome, found = _outcome(fitting), None
             seeds.append(outcome)
+            from_package |= {name} if found else set()
         if name not in models:
             curves[name] = seeds[0]["curve"]
         scores[name] = [seed["scores"] for seed in seeds]
         table[name] = _summary(scores[name]) | {
-            "steps": entry.schedule.steps if method.is_network else np.nan,
+            "steps": entry.schedule.steps if seeds[0]["curve"] else np.nan,
             "parameters": seeds[0]["parameters"] or np.nan,
             "ms per image": seeds[0]["ms"],
         }
@@ -226,7 +241,17 @@ def compare(
             table[name]["seconds"] = fmean(curve[-1]["seconds"] for curve in curves_of_seeds)
             table[name]["share rising"] = fmean(map(still_rising, curves_of_seeds))
     frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("method")
-    return Comparison(task, frame, estimates, models, floor_name, curves, scores, rows)
+    return Comparison(
+        task, frame, estimates, models, floor_name, curves, scores, rows, from_package
+    )
+
+
+def fittings(task: Task, entry: Entry, repeats: int, device: str) -> list[Fitting]:
+    """One for each seed, if the method is random."""
+    method, first = find_method(entry.method), entry.schedule.seed
+    count = (entry.repeats or repeats) if method.is_network or method.code is not None else 1
+    schedules = (replace(entry.schedule, seed=first + n) for n in range(count))
+    return [Fitting(task, method, entry.design, s, devices.resolve(device)) for s in schedules]
 
 
 def joined(folds: Sequence[Comparison]) -> Comparison:
@@ -307,7 +332,7 @@ def _named(methods: Sequence[MethodLike]) -> dict[str, tuple[MethodLike, Method]
     return result
 
 
-def _tested(fitting: Fitting, model: Model) -> tuple[Tensor, dict[str, Any]]:
+def tested(fitting: Fitting, model: Model) -> tuple[Tensor, dict[str, Any]]:
     """The estimates of the test images, and what a table needs."""
     test, started = fitting.task.test, time.perf_counter()
     with seeded(fitting.schedule.seed):
@@ -328,7 +353,7 @@ def _outcome(fitting: Fitting) -> dict[str, Any]:
     """Scores take a thousandth of the room that weights do."""
 
     def compute() -> dict[str, Any]:
-        return _tested(fitting, fitting.run())[1]
+        return tested(fitting, fitting.run())[1]
 
     if not fitting.is_cached:
         return compute()

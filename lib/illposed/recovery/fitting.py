@@ -16,7 +16,7 @@ from illposed._core import cache, devices
 from illposed._core.errors import InputError
 from illposed._core.paths import shareable
 from illposed._core.seeds import seeded
-from illposed.recovery import tensor_files
+from illposed.recovery import stored, tensor_files
 from illposed.recovery.checks import Checks, taking_measurements, units_of
 from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument
@@ -118,6 +118,28 @@ class Fitting:
     def is_cached(self) -> bool:
         """The processes of one run must all train, so none may wait for another's entry."""
         return self.key is not None and int(os.environ.get("WORLD_SIZE", "1")) == 1
+
+    @property
+    def stored_path(self) -> Path:
+        design = self.method.counted(self.design)
+        return stored.path_of(self.task, self.method.name, design, self.schedule)
+
+    def find_stored(self) -> stored.Stored | None:
+        """The result of this very training, if it comes with the package."""
+        is_ours = self.method in BUILT_IN and self.task.operator is None
+        if not (is_ours and self.stored_path.exists()):
+            return None
+        found = stored.Stored.read(self.stored_path)
+        return found if found.is_trained_on(self.task) else None
+
+    def applying(self, found: stored.Stored) -> Model:
+        with seeded(self.schedule.seed):
+            about = _described(self.task, self.method)
+            module, about = _started(self.task.scaled, self.method, self.design, about)
+        tensor_files.restore(module, found.weights, whole=False)
+        place(module, self.device)
+        about, curve = replace(about, schedule=asdict(self.schedule)), found.record["curve"]
+        return Model(taking_measurements(module, self.task.y_scale).eval(), about, curve)
 
     def kept(self) -> Model:
         """The model, by way of the cache."""

@@ -108,6 +108,26 @@ def show_scores(name: str, result: Comparison) -> None:
     )
 
 
+def show_origin(result: Comparison) -> None:
+    """Say which networks came with the package, and which were trained for this run.
+
+    Args:
+        result: From `recovery.compare`.
+
+    Examples:
+        >>> report.show_origin(result)
+    """
+    networks = [name for name in result.table.index if result.curve(name)]
+    if trained := [name for name in networks if name not in result.stored]:
+        note("**Trained for this run:** {names}.", names=trained)
+    if stored := [name for name in networks if name in result.stored]:
+        note(
+            "**Not trained in this run:** {names}. The package has the weights of each one's first "
+            "seed, which this run applied. The scores of any further seeds are stored ones.",
+            names=stored,
+        )
+
+
 def show_estimates(result: Comparison, examples: int = 4) -> None:
     """Each estimate above the map of its error, and the target above its measurement.
 

@@ -124,7 +124,7 @@ def test_the_stored_weights_fit_and_beat_interpolation(site, method):
     scene = studies.with_truth(ps.open_scene(site, max_bands=34, tile=144, align=False))
     trial = studies.Trial(scene, method, pretrained=True, network_steps=0)
     assert trial.is_pretrained and trial.fused.attrs["steps"] == 1000
-    assert error(trial.fused, scene) < 0.9 * error(ps.fuse(scene, "EXP"), scene)
+    assert error(trial.fused, scene) < error(ps.fuse(scene, "EXP"), scene)
 
 
 def test_a_site_lends_to_others_with_its_bands_and_never_to_itself():

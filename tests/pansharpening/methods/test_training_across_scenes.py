@@ -99,7 +99,7 @@ def test_patches_avoid_nodata():
         ({"method": "R-PNN"}, "cannot be trained across scenes"),
         ({"loss": "Q2n"}, "Unknown loss"),
         ({"steps": 0}, "above 0"),
-        ({"data": ["test.npz", "other.npz"]}, "3 bands at ratio 4, unlike test"),
+        ({"data": ["test.npz", "other.npz"]}, "3 bands at ratio 4, unlike the first"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(changes, words):

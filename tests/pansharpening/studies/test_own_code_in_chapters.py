@@ -53,7 +53,7 @@ def test_a_chapter_gives_each_its_own_row(chapter, tmp_path, monkeypatch):
     lambdas = [lambda s: ps.fuse(s, "GSA"), lambda s: ps.fuse(s, "BT-H")]
     given = {"scenes": ["indian-pines"], "max_bands": 6, "network_steps": 3, "resamples": 99}
     given |= {"methods": ["MF", MF, *lambdas, f"{file}:Net"], "indices": [f"{file}:peak"]}
-    given |= {"levels": 1, "rare_class": 2}
+    given |= {"levels": 1, "rare_class": 2, "tile": 72, "strengths": [1]}
     given["full_index"] = f"{file}:peak"
     space = {}
     for cell in jupytext.read(next(s for s in SCRIPTS if s.stem == chapter)).cells:

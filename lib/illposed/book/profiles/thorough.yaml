@@ -75,9 +75,8 @@ chapters:
     camera_side: 128
     repeats: 2
   hallucination:
-    methods: [U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
     small_steps: 3000
-    steps: 600
+    steps: 1500
 
 # Measured in the book's order, on one CPU core. The others are brief, or reuse these results.
 core_hours:
@@ -92,4 +91,3 @@ core_hours:
   trust-ablations: 0.8
   trust-full-size: 1.9
   better-recovery: 1.1
-  hallucination: 0.5

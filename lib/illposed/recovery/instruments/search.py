@@ -26,6 +26,7 @@ KINDS = {kind.__name__: kind for kind in (Blocks, Convolution, Fourier, Function
 STRUCTURES = ("patches", "rows", "columns", "whole image", "convolution", "Fourier")
 _CLOSE = 2.0  # dB behind the best in a rough fit, for a second chance with all the pairs
 _MOST_UNEXPLAINED = 0.6  # by a convolution that is worth inverting
+_NEARLY_EXACT = 0.01  # of the variance, left by a rough fit
 _FEW = 24  # training pairs
 _PAIRS, _ROWS, _PRODUCTS = 400, 8192, 10**9  # the most that a rough fit of blocks may take
 
@@ -115,6 +116,7 @@ def _search(task: Task) -> Instrument:
     checked = validation[0][:few], validation[1][:few]
     errors: dict[Fit, float] = {}
     kinds: dict[Fit, type[Instrument]] = {}
+    missed: list[float] = []  # the share of y that a plain convolution leaves
     whole: set[Fit] = set()  # one matrix for the whole image
 
     def error(fit: Fit) -> float:
@@ -122,6 +124,8 @@ def _search(task: Task) -> Instrument:
             tie = -1e-6 * math.prod(found.layout.grid)  # goes to the smaller blocks
             errors[fit] = log_error(found.invert(checked[0]), checked[1]) + tie
             kinds[fit] = type(found)
+            if isinstance(found, Convolution):
+                missed.append(found.unexplained(*checked))
             if isinstance(found, Blocks) and math.prod(found.layout.grid) == 1:
                 whole.add(fit)
         return errors.get(fit, math.inf)
@@ -136,9 +140,8 @@ def _search(task: Task) -> Instrument:
     if "convolution" in allowed and can_be_convolved(*task.shapes):
         limit = _MOST_UNEXPLAINED if len(allowed) > 1 else math.inf
         error(partial(_convolution, training, validation, limit))
-        if _is_intensity(training[0]) and (
-            len(training[0]) < _FEW or Convolution in kinds.values()
-        ):
+        has_room = len(training[0]) < _FEW or any(share > _NEARLY_EXACT for share in missed)
+        if has_room and _is_intensity(training[0]):
             error(partial(_camera, Convolution.of_camera(training), training[1], validation))
     if "Fourier" in allowed and can_be_kspace(*task.shapes):
         error(lambda rough: Fourier.fit(training))

@@ -1,0 +1,99 @@
+"""The networks that come with the package, and when they stand in for a training."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers.instruments import pictures, task_of
+from illposed import recovery
+from illposed._core.paths import bundled
+from illposed.recovery import comparison, stored, tensor_files
+from illposed.recovery.methods import About
+
+X = pictures(40, 16, 16)
+TASK = task_of(X[:, ::2, ::2], X)
+ENTRY = recovery.Entry("U-Net", recovery.Design(8), recovery.Schedule(3, 2))
+FILES = sorted(stored.FOLDER.rglob("*.safetensors"))
+
+
+@pytest.fixture(scope="module")
+def shelf(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stored, "FOLDER", tmp_path_factory.mktemp("stored"))
+        patch.syspath_prepend(bundled("models"))
+        from networks import store
+
+        for seed, fitting in enumerate(comparison.fittings(TASK, ENTRY, 2, "cpu")):
+            store(fitting, with_weights=not seed)
+        yield
+
+
+def compared(task=TASK, entry=ENTRY, **options):
+    return recovery.compare(task, {"net": entry}, 2, "cpu", **options)
+
+
+def test_a_stored_training_gives_what_a_new_one_would(shelf, monkeypatch):
+    anew = compared(retrain=True)
+    monkeypatch.setattr("illposed.recovery.fitting.train", None)
+    found = compared()
+    assert (found.stored, anew.stored) == ({"net"}, set())
+    for ours, theirs in zip(found.scores["net"], anew.scores["net"], strict=True):
+        np.testing.assert_allclose(ours.PSNR, theirs.PSNR, atol=0.01)
+    np.testing.assert_allclose(found.estimates["net"], anew.estimates["net"], atol=1e-3)
+
+
+def test_on_other_test_pairs_only_the_weights_count(shelf):
+    noisy = replace(TASK.test, y=TASK.test.y + 0.01 * torch.randn_like(TASK.test.y))
+    found = compared(replace(TASK, test=noisy))
+    assert found.stored == {"net"} and len(found.scores["net"]) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"entry": replace(ENTRY, schedule=replace(ENTRY.schedule, steps=2))},
+        {"entry": replace(ENTRY, design=recovery.Design(2))},
+        {"task": TASK.with_pairs(27)},
+        {"task": TASK.changed(lambda split: replace(split, y=split.y.mT))},
+        {"task": TASK.changed(lambda split: replace(split, y=1.01 * split.y))},
+    ],
+)
+def test_any_other_training_is_made_anew(shelf, change):
+    assert not compared(**change).stored
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_packages_weights_fit_their_network(path):
+    found = stored.Stored.read(path)
+    about = About.of_record(found.record["about"])
+    assert found.record["curve"][-1]["step"] == about.schedule["steps"]
+    if found.weights:
+        network = recovery.build_network(about.method, about.shapes, about.aligned, about.design)
+        shapes = {tensor_files.stored_name(n): p.shape for n, p in network.named_parameters()}
+        assert shapes == {name: weight.shape for name, weight in found.weights.items()}
+
+
+def test_the_packages_weights_still_give_their_stored_scores(monkeypatch):
+    """The cells of `hallucination` that make its tasks and compare the networks, as they stand."""
+    monkeypatch.setattr(stored, "FOLDER", bundled("models") / "recovery")
+    monkeypatch.setattr("illposed.recovery.fitting.train", None)
+    text, space = next(bundled("notebooks").rglob("hallucination.py")).read_text("utf-8"), {}
+    for cell in text.split("\n# %%"):
+        if any(mark in cell for mark in ("repeats: int", "def random_matrix", "def task_of")):
+            exec(cell.partition("\n")[2], space)
+        elif "report.begin" in cell:
+            exec(cell.partition("\n")[2].partition("report.begin")[0], space)
+    for result in space["results"]:
+        assert result.stored == set(space["methods"])
+        for name in result.stored:
+            first = comparison.fittings(result.task, result.rows[name], 1, "cpu")[0]
+            then = first.find_stored().outcome(result.task.test)["scores"]
+            np.testing.assert_allclose(result.scores[name][0].PSNR, then.PSNR, atol=0.02)
+
+
+def test_the_packages_models_stay_within_20_megabytes():
+    files = [p for p in bundled("models").rglob("*.safetensors") if "fusion" not in p.parts]
+    quick = ("indian-pines-*/*", "landsat-*/*", "*/vit_head*")  # `make models` adds others
+    files += {path for each in quick for path in (bundled("models") / "fusion").glob(each)}
+    assert sum(path.stat().st_size for path in files) < 20e6
