@@ -7,6 +7,7 @@ experiments:
   benchmark:
     data: [prisma]
     at_least: {bands: 159, PAN pixels a side: 2400, methods: 21, published schedules: true}
+    exactly: {weights from the toolbox: true}  # its networks start pretrained, and ours do not
 
 table_2:
   caption: Four methods on the PRISMA toolbox's scenes (Ciotola et al. 2024), RR and FR

@@ -6,10 +6,28 @@ version: 1
 experiments:
   imagenet:
     data: [imagenet]
-    at_least: &budget
-      {pixels a side: 224, training pairs: 10000, epochs: 50, encoder layers: 12, pretrained encoder: true}
-  fastmri: {data: [fastmri], at_least: *budget}
-  optics: {data: [], at_least: *budget}  # its measurements are not public
+    at_least: &sizes
+      {pixels a side: 224, training pairs: 10000, epochs: 50, test images: 1000, test sources: 1000}
+    exactly: &settings
+      encoder layers: 12
+      pretrained encoder: true
+      learning rate: 0.0001
+      encoder rate: 0.0001
+      batch size: 128
+      loss: l2+ssim
+      skips: 3
+      attention: true
+      gate: true
+      pooling: true
+      fixed training set: true
+  fastmri:
+    data: [fastmri]
+    at_least: {<<: *sizes, test images: 3000, test sources: 108}
+    exactly: *settings
+  optics:  # its measurements are not public
+    data: []
+    at_least: {<<: *sizes, test images: 5000, test sources: 1}
+    exactly: *settings
 
 table_photos_100:
   caption: Table 1, ImageNet with every measurement kept

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from illposed.evidence import all_of, effect
+from illposed.evidence import TOO_SMALL, all_of, effect, opposite
 from scipy import stats
 
 
@@ -46,13 +48,33 @@ def test_seeds_that_disagree_undo_what_the_units_agree_on():
     assert effect(steady + np.array([-1.5, 0, 1.5])).above(0) is None
 
 
-@pytest.mark.parametrize(("units", "seeds", "spread"), [(4, 1, 0), (10, 3, 0.5), (30, 3, 1)])
-def test_no_effect_is_decided_about_one_time_in_twenty_at_most(units, seeds, spread):
+@pytest.mark.parametrize(
+    ("units", "seeds", "spread"), [(4, 1, 0), (8, 2, 1), (30, 2, 0.5), (10, 3, 0.5), (30, 3, 1)]
+)
+def test_the_interval_covers_the_truth_nineteen_times_in_twenty(units, seeds, spread):
     random = np.random.default_rng(1)
     draws = (
         random.normal(size=(units, 1)) + random.normal(0, spread, seeds) for _ in range(400)
     )  # fmt: skip
-    assert np.mean([effect(pd.DataFrame(d)).above(0) is not None for d in draws]) < 0.09
+    misses = sum(effect(pd.DataFrame(d)).above(0) is not None for d in draws)
+    assert misses <= stats.binom.ppf(0.95, 400, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("mean", "reach", "outcome"),
+    [
+        (0.03, 0.01, TOO_SMALL),
+        (0, 0.19, TOO_SMALL),
+        (0, 0.21, None),
+        (0.15, 0.1, None),
+        (0.25, 0.1, True),
+        (0.25, 0.3, None),
+        (-0.25, 0.1, False),
+    ],
+)
+def test_a_difference_counts_only_if_it_matters(mean, reach, outcome):
+    found = replace(effect({}), mean=1 + mean, low=1 + mean - reach, high=1 + mean + reach)
+    assert found.exceeds(1, matters=0.2) is outcome
 
 
 @pytest.mark.parametrize("values", [{}, {"a": np.nan}, {"a": np.inf}, pd.DataFrame(index=["a"])])
@@ -65,3 +87,5 @@ def test_nothing_measured_is_a_tie_in_plain_words(values, ratio):
 def test_a_conjunction_fails_on_one_failure_and_needs_every_success():
     cases = [(True, np.True_), (True, None), (None, np.False_), ()]
     assert [all_of(*case) for case in cases] == [True, None, False, None]
+    assert all_of(True, None, TOO_SMALL) is opposite(TOO_SMALL) is TOO_SMALL
+    assert all_of(TOO_SMALL, False) is False

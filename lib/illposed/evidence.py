@@ -6,16 +6,29 @@ A unit is a site, a subject or a source picture, never a pixel or a crop.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-__all__ = ["FEWEST_UNITS", "Effect", "all_of", "counted", "effect", "opposite"]
+__all__ = ["FEWEST_UNITS", "TOO_SMALL", "Effect", "all_of", "counted", "effect", "opposite"]
 
 FEWEST_UNITS = 4
 """With fewer units, nothing says whether their spread is typical, so there is no interval."""
 CONFIDENCE = 0.95
+
+
+class _Small(Enum):
+    TOO_SMALL = "too small to matter"
+
+    def __bool__(self) -> bool:
+        return False
+
+
+TOO_SMALL = _Small.TOO_SMALL
+"""The outcome of a difference that is known to be smaller than the least one that matters."""
+Outcome = bool | _Small | None  # None is a tie: there is too little evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +68,16 @@ class Effect:
         return True if self.low > threshold else False if self.high < threshold else None
 
     def below(self, threshold: float = 0.0) -> bool | None:
-        return opposite(self.above(threshold))
+        return None if (above := self.above(threshold)) is None else not above
+
+    def exceeds(self, threshold: float, matters: float) -> Outcome:
+        """As `above`, but a difference counts only if it is at least `matters` in size.
+
+        It is `TOO_SMALL` if the whole interval lies that near to the threshold.
+        """
+        if threshold - matters < self.low and self.high < threshold + matters:
+            return TOO_SMALL
+        return self.above(threshold) if abs(self.mean - threshold) >= matters else None
 
     def within(self, lowest: float, highest: float) -> "Effect":
         """With its interval cut to what the quantity can be, such as 0 to 1 for a share."""
@@ -108,23 +130,23 @@ def effect(
     return Effect(each, mean, low, high, unit, table.shape[1])
 
 
-def all_of(*outcomes: bool | None) -> bool | None:
-    """One failure decides against; otherwise one tie, or nothing to judge, makes a tie.
+def all_of(*outcomes: Outcome) -> Outcome:
+    """The worst of them: a failure, then a difference that is too small, then a tie.
 
     Args:
-        *outcomes: True, False, or None for a tie.
+        *outcomes: True, False, `TOO_SMALL`, or None for a tie. Without any, it is a tie.
 
     Examples:
         >>> evidence.all_of(True, None), evidence.all_of(False, None)
         (None, False)
     """
-    if any(outcome is not None and not outcome for outcome in outcomes):
-        return False
+    if lost := [outcome for outcome in outcomes if outcome is not None and not outcome]:
+        return TOO_SMALL if all(outcome is TOO_SMALL for outcome in lost) else False
     return True if outcomes and all(outcomes) else None
 
 
-def opposite(outcome: bool | None) -> bool | None:
-    """The negation, in which a tie stays a tie.
+def opposite(outcome: Outcome) -> Outcome:
+    """The negation, in which a tie and `TOO_SMALL` stay as they are.
 
     Args:
         outcome: True, False, or None for a tie.
@@ -133,7 +155,7 @@ def opposite(outcome: bool | None) -> bool | None:
         >>> evidence.opposite(True), evidence.opposite(None)
         (False, None)
     """
-    return None if outcome is None else not outcome
+    return outcome if outcome is None or outcome is TOO_SMALL else not outcome
 
 
 def counted(number: int, noun: str) -> str:
@@ -151,11 +173,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def _half_width(by_unit: pd.Series, by_seed: pd.Series) -> float:
-    """Units and seeds each add their variance; Satterthwaite gives the degrees of freedom."""
+    """Units and seeds each give a half-width, and these add as squares.
+
+    Satterthwaite's pooled degrees of freedom cover too seldom when there are few seeds.
+    """
     if len(by_unit) < FEWEST_UNITS:
         return math.inf
-    parts = [(m.var() / len(m), len(m) - 1) for m in (by_unit, by_seed) if len(m) > 1]
-    if not (variance := sum(part for part, _ in parts)):
-        return 0.0
-    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
-    return float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * math.sqrt(variance))
+    level, means = (1 + CONFIDENCE) / 2, (m for m in (by_unit, by_seed) if len(m) > 1)
+    return math.hypot(*(stats.t.ppf(level, len(m) - 1) * m.sem() for m in means))

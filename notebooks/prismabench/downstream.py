@@ -243,17 +243,21 @@ if rho:
 # ## What we found
 
 # %% tags=["bookkeeping"]
-verdicts = {True: "ERGAS predicts it.", False: "ERGAS does not predict it."}
 for task in (task for task in tasks if means[task].count()):
+    own = {index: agreement for (each, index), agreement in rho.items() if each == task}
+    sizes = {index: a.text() if a.interval else f"{a.mean:.2f}" for index, a in own.items()}
     said = "There are too few methods to rank."
-    if (agreement := rho.get((task, "ERGAS"))) is not None:
-        size = agreement.text() if agreement.interval else f"{agreement.mean:.2f}"
-        said = f"Its ρ with ERGAS is {size}. {verdicts.get(agreement.above(0.5), '')}"
+    if "ERGAS" in own:
+        said = f"Its ρ with ERGAS is {sizes['ERGAS']}."
+        good = [index for index, agreement in own.items() if agreement.above(0.5)]
+        said += "".join(f" {index} predicts it, with {sizes[index]}." for index in good)
+        if not good and own["ERGAS"].interval:
+            said += " No index is shown to predict it."
     report.say("For **{t}**, {m} is best. {said}", t=task, m=means[task].idxmin(), said=said)
 if rho:
     report.say(
-        "We say that ERGAS predicts a task only if the whole interval of ρ lies above 0.5, and "
-        "that it does not if the interval lies below. An interval takes at least four sites."
+        "We say that an index predicts a task only if the whole interval of ρ lies above 0.5. An "
+        "interval takes at least four sites."
     )
 report.quote("downstream", "agreement", "ρ on the ten sites", keys=2)
 

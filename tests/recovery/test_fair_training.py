@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from illposed import recovery
+from illposed import evidence, recovery
 from illposed._core.errors import InputError
 from illposed.recovery import comparison, training
 from illposed.recovery.comparison import Comparison, Entry, ablated, compare, entries, joined
@@ -133,7 +133,9 @@ def curve(losses, scores):
 
 def test_a_plateau_and_equal_loss_by_hand():
     fast, slow = curve([8, 4, 2, 1], [10, 14, 16, 16.2]), curve([9, 7, 5, 3], [9, 10, 12, 13])
-    assert [comparison.still_rising(each) for each in (fast, slow)] == [False, True]
+    flat, late = (curve(range(10), [9, 12, 15, 16, 16, 16, 16, 16, 16, db]) for db in (16.2, 16.4))
+    brief = [point | {"step": 0.06 * point["step"]} for point in flat]
+    assert [comparison.has_converged(c) for c in (flat, late, brief)] == [True, False, False]
     stopped = comparison.at_equal_loss({"fast": fast, "slow": slow})
     assert stopped.to_numpy().tolist() == [[250, 3, 15], [400, 3, 13]]
 
@@ -150,8 +152,55 @@ def made_up(task, psnr, seeds=2):
     return Comparison(task, table, {}, {}, "", trained, scores)
 
 
+def test_a_sure_but_tiny_lead_is_too_small_to_matter(task):
+    result = made_up(task, {"a": 20, "b": 20.03})
+    assert result.lead("b", "a") is result.lead("a", "b") is evidence.TOO_SMALL
+    assert result.standings()[["a", "b"]].tolist() == ["1=", "1="]
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 3])
+def test_a_comparisons_interval_covers_the_truth_when_seeds_lie_2_db_apart(task, seeds):
+    random, result, covered = np.random.default_rng(0), made_up(task, {"a": 20, "b": 20}), []
+    for _ in range(150):
+        for name in "ab":
+            pictures = random.normal(0, 0.3, 6)  # three seeds of deviation 0.7 span up to 2 dB
+            draws = [pictures + random.normal(0, 0.7) for _ in range(seeds)]
+            result.scores[name] = [pd.DataFrame({"PSNR": draw}) for draw in draws]
+        covered.append(result.effect("a", "b").above(0) is None)
+    assert np.mean(covered) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("design", "schedule", "said"),
+    [
+        ({}, {}, None),
+        ({"skips": 0}, {}, "skips 0, not 3"),
+        ({}, {"learning_rate": 1e-9}, "learning rate 1e-09, not 0.0001"),
+        ({}, {"steps": 188}, "2.4 epochs, not 50"),
+        ({"load_weights": False}, {}, "no pretrained encoder"),
+    ],
+)
+def test_a_run_is_the_papers_experiment_only_with_all_its_settings(task, design, schedule, said):
+    def split(count):
+        images = torch.zeros(()).expand(count, 3, 224, 224)
+        return replace(task.test, y=images, x=images, sources=list(range(count)), more=None)
+
+    theirs = replace(task, training=split(10_000), test=split(1000), dataset="imagenet")
+    entry = Entry(
+        "TRUST-literal",
+        replace(SMALL, **{"depth": 12, "pretrained": "vit"} | design),
+        replace(type(SHORT)(3907, 128, 1e-4, 1e-4), **schedule),
+    )
+    rows = {"Restormer": Entry("Restormer"), "TRUST-literal": entry}
+    table = pd.DataFrame({"steps": {name: row.schedule.steps for name, row in rows.items()}})
+    result = Comparison(theirs, table, {}, {}, "", rows=rows)
+    assert recovery_claims.recovery_basis(result)["departures"] == ([said] if said else [])
+    fewer = replace(result, task=replace(theirs, test=split(256)))
+    assert "256 test images, not 1,000" in recovery_claims.recovery_basis(fewer)["departures"]
+
+
 def test_one_seed_decides_only_large_gaps(task):
-    psnr = {"a": 20, "close": 20.4, "far": 21}
+    psnr = {"a": 20, "close": 20.4, "far": 23}
     assert [made_up(task, psnr, 2).beats(name, "a") for name in psnr] == [None, True, True]
     assert [made_up(task, psnr, 1).beats(name, "a") for name in psnr] == [None, None, True]
     assert made_up(task, psnr).beats("far", "a", "FPR") is True

@@ -147,7 +147,7 @@ def test_a_gap_counts_only_if_the_sources_agree(task):
     sources = [f"picture {n // 2}" for n in range(10)]
     task = replace(task, test=replace(task.test, sources=sources))
     base = np.arange(20.0, 30)
-    psnr = {"Floor": base - 9, "a": base, "steady": base + 0.1, "erratic": base + 20 * (base > 27)}
+    psnr = {"Floor": base - 9, "a": base, "steady": base + 0.3, "erratic": base + 20 * (base > 27)}
     scores = {name: [pd.DataFrame({"PSNR": values})] for name, values in psnr.items()}
     table = pd.DataFrame({"PSNR": {name: values.mean() for name, values in psnr.items()}})
     result = Comparison(task, table, {}, {}, "", scores=scores)

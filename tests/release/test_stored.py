@@ -125,7 +125,7 @@ def test_a_run_keeps_its_chapter_when_another_joins_it(files, tmp_path, command)
     (old,) = json.loads((files / "run" / "claims.json").read_text())
     (kept,) = [c for c in json.loads((out / "claims.json").read_text()) if c["chapter"] == "tiny"]
     assert {key: kept[key] for key in old} | {"version": old["version"]} == old
-    assert (kept["owner"], kept["outcome"], kept["version"]) == ("this project", "held", 2)
+    assert (kept["owner"], kept["outcome"], kept["version"]) == ("this project", "held", 3)
     table = "tables/tiny/numbers.csv"
     assert (out / table).read_bytes() == (files / "run" / table).read_bytes()
     assert "no is large" in (out / "tiny.html").read_text()

@@ -1,5 +1,5 @@
 import pytest
-from illposed import report
+from illposed import evidence, report
 from illposed.datasets.manifest import expand
 from illposed.report import claims
 
@@ -39,6 +39,10 @@ def test_what_happened_is_said_whatever_it_means_for_the_paper(recorded):
         ("tie", "inconclusive"),
         ("not tested", "not testable here"),
     ]
+    assert "with other settings than the paper&#x27;s, so the paper is not" in found[1]["html"]
+    small = recorded(holds=evidence.TOO_SMALL)
+    assert claims.stored(small, "any")["outcome"] == "too small"
+    assert claims.meaning(small) == "The difference is too small to matter."
 
 
 @pytest.mark.parametrize(

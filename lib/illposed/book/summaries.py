@@ -15,10 +15,10 @@ from illposed.report.claims import OUTCOMES
 RULE = (
     "Each claim has an owner: one of the papers, or this project. Its outcome says what happened "
     "here. It held, or did not hold, if the paired 95% interval over sites, subjects or source "
-    "pictures lies wholly on one side of a threshold fixed beforehand. Otherwise, or with fewer "
-    f"than {FEWEST_UNITS} of them, it is a tie. The verdict says what that means for the owner: a "
-    "result on other data or at a smaller budget can support a paper's measurement but cannot "
-    "contradict it, though arithmetic can."
+    "pictures lies wholly on one side of a threshold fixed beforehand. It is too small if the "
+    "interval shows that the difference does not matter. Otherwise, or with fewer than "
+    f"{FEWEST_UNITS} of them, it is a tie. A result on other data or at a smaller budget can "
+    "support a paper's measurement but cannot contradict it, though arithmetic can."
 )
 
 _STILL = re.compile(r'<div class="ip-still" style.*?</div>')
@@ -46,7 +46,7 @@ def as_markdown(chapters: list[dict[str, Any]], found: list[dict[str, Any]]) -> 
         lines += [f"`illposed run {chapter['name']} --profile {chapter['profile']}`", ""]
         if chapter.get("changed") != {}:
             lines += [f"Changed from that profile: {_text(changes(chapter))}.", ""]
-        lines += ["| Owner | Claim | Paper | Here | Outcome | Verdict |", "|---" * 6 + "|"]
+        lines += ["| Owner | Claim | Paper | Here | Outcome | Meaning |", "|---" * 6 + "|"]
         for entry in own:
             basis = claims.grounds(entry)
             cells = [

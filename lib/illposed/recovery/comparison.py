@@ -29,12 +29,13 @@ from illposed.recovery.training import Diverged, Schedule
 
 FLOOR = "Floor"
 EXACT = 200.0  # dB, for an estimate without any error
-# One seed shows nothing of how far the next would lie, so its interval is widened by this much.
-ONE_SEED = {"PSNR": 0.5, "SSIM": 0.02, "FPR": 0.001}
+# One seed shows nothing of how far the next would lie. Seeds have differed by as much as this.
+ONE_SEED = {"PSNR": 2.0, "SSIM": 0.08, "FPR": 0.004}
+MATTERS = {"PSNR": 0.2, "SSIM": 0.005, "FPR": 0.001}  # the smallest differences that do
 _TRIVIAL_PAIRS = 256
 
 Curve = list[dict[str, float]]
-PLATEAU = 0.3  # dB
+PLATEAU, FEWEST_STEPS = 0.3, 1000  # dB over the second half, of a run that long
 
 TRIAL_SHARE = 0.25  # of a network's steps, for each rate that is tried
 
@@ -126,14 +127,22 @@ class Comparison:
         more = ONE_SEED.get(score, 0) * lone
         return replace(found, low=found.low - more, high=found.high + more)
 
-    def beats(self, first: str, second: str, score: str = "PSNR") -> bool | None:
-        """None for a tie, if either is absent, or if even the winner is not above the floor."""
+    def lead(self, first: str, second: str, score: str = "PSNR") -> evidence.Outcome:
+        """Whether the first is better by a difference that matters, such as 0.2 dB.
+
+        None for a tie, if either is absent, or if even the winner is not above the floor.
+        """
         if not {first, second} <= set(self.table.index):
             return None
-        found = self.effect(first, second, score)
-        won = found.above() if HIGHER_IS_BETTER[score] else found.below()
+        won = self.effect(first, second, score).exceeds(0, MATTERS.get(score, 0))
+        won = won if HIGHER_IS_BETTER[score] else evidence.opposite(won)
         winner = first if won else second
         return won if winner == FLOOR or self.gap(winner, FLOOR) > 0 else None
+
+    def beats(self, first: str, second: str, score: str = "PSNR") -> bool | None:
+        """As `lead`, with None also for a difference that is too small to matter."""
+        won = self.lead(first, second, score)
+        return won if isinstance(won, bool) else None
 
     def standings(self) -> pd.Series:
         """1 plus the number of entries that are clearly better; = marks a tie."""
@@ -239,7 +248,9 @@ def compare(
         }
         if curves_of_seeds := [seed["curve"] for seed in seeds if seed["curve"]]:
             table[name]["seconds"] = fmean(curve[-1]["seconds"] for curve in curves_of_seeds)
-            table[name]["share rising"] = fmean(map(still_rising, curves_of_seeds))
+            table[name]["share converged"] = fmean(map(has_converged, curves_of_seeds))
+            seen = entry.schedule.steps * entry.schedule.batch_size
+            table[name]["epochs"] = seen / len(task.training.x)
     frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("method")
     return Comparison(
         task, frame, estimates, models, floor_name, curves, scores, rows, from_package
@@ -372,13 +383,11 @@ def _summary(seeds: list[pd.DataFrame]) -> dict[str, float]:
     )
 
 
-def still_rising(curve: Curve) -> bool:
-    """Whether the last quarter of the steps raised the best validation PSNR by over `PLATEAU`."""
-    scores = [point["validation PSNR"] for point in curve]
-    earlier = [
-        s for s, p in zip(scores, curve, strict=True) if p["step"] <= 0.76 * curve[-1]["step"]
-    ]
-    return not earlier or max(scores) - max(earlier) > PLATEAU
+def has_converged(curve: Curve) -> bool:
+    """Any curve flattens as its learning rate runs down, so the whole second half must be flat."""
+    steps, scores = curve[-1]["step"], {p["step"]: p["validation PSNR"] for p in curve}
+    earlier = max((score for step, score in scores.items() if step <= steps / 2), default=-np.inf)
+    return steps >= FEWEST_STEPS and max(scores.values()) - earlier <= PLATEAU
 
 
 def at_equal_loss(curves: Mapping[str, Curve]) -> pd.DataFrame:

@@ -14,17 +14,23 @@ from illposed._core.errors import unknown
 from illposed._core.paths import bundled
 from illposed._core.run_record import this_run
 from illposed.datasets.manifest import expand
+from illposed.evidence import TOO_SMALL, Outcome
 from illposed.report.display import PROFILE_VARIABLE, publish
 
-VERSION = 2  # version 1 has no owner, outcome or departures
+VERSION = 3  # version 1 has no owner, outcome or departures, and 2 no outcome "too small"
 PROJECT = "this project"
 OWNERS = ("PRISMABench", "TRUST", PROJECT)
-HELD, FAILED, TIE, UNTESTED = OUTCOMES = ("held", "did not hold", "tie", "not tested")
+OUTCOMES = ("held", "did not hold", "too small", "tie", "not tested")
+HELD, FAILED, SMALL, TIE, UNTESTED = OUTCOMES
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INCONCLUSIVE, NOT_TESTABLE = "inconclusive", "not testable here"
 VERDICTS = (SUPPORTED, CONTRADICTED, INCONCLUSIVE, NOT_TESTABLE)
 _NO_INTERVAL = re.compile(r" \([^()]*too few for an interval\)")
-_IN_A_TALLY = {TIE: "stayed undecided", UNTESTED: "could not be tested in this run"}
+_IN_A_TALLY = {
+    SMALL: "came out too small to matter",
+    TIE: "stayed undecided",
+    UNTESTED: "could not be tested in this run",
+}
 EVIDENCE = {
     "arithmetic": "arithmetic",
     "experiment": "an experiment that tests the claim as it stands",
@@ -51,7 +57,7 @@ def claim(
     *,
     source: str,
     ours: str,
-    holds: bool | None = None,
+    holds: Outcome = None,
     evidence: str = "stand-in",
     theirs: str = "",
     data: str = "",
@@ -65,7 +71,8 @@ def claim(
         text: What is claimed.
         source: The paper and the section.
         ours: This run's value, with its uncertainty.
-        holds: The outcome, computed from that value. None is a tie.
+        holds: The outcome, computed from that value. None is a tie, and `TOO_SMALL` a difference
+            that does not matter.
         evidence: "arithmetic", "experiment", "stand-in" or "none". A stand-in cannot contradict.
         theirs: What the paper reports.
         data: What the value was measured on.
@@ -77,7 +84,8 @@ def claim(
         >>> gain = evidence.effect({"a": 1.0, "b": 1.2, "c": 0.9, "d": 1.1})
         >>> report.claim("Mine gains.", source="my notes", ours=gain.text(), holds=gain.above(0))
     """
-    holds = None if holds is None or evidence == "none" else bool(holds)
+    is_small = holds is TOO_SMALL
+    holds = None if holds is None or is_small or evidence == "none" else bool(holds)
     record = {
         "claim": text,
         "verdict": verdict(holds, evidence, os.environ.get(PROFILE_VARIABLE) == "smoke"),
@@ -89,6 +97,7 @@ def claim(
         "data": data,
         "budget": budget,
     }
+    record |= {"outcome": SMALL} if is_small else {}
     record = completed(record | {"owner": owner, "departures": list(departures)})
     plain = f"{record['outcome']}, {record['verdict']}: {text} ({ours})"
     this_run.claims[text] = record
@@ -126,7 +135,7 @@ def sum_up() -> None:
 def completed(record: dict[str, Any]) -> dict[str, Any]:
     """A record of any version, with the fields that follow from the others."""
     paper = re.match(rf"\s*({'|'.join(OWNERS)})\b", record["source"])
-    outcome = {True: HELD, False: FAILED, None: TIE}[record["holds"]]
+    outcome = record.get("outcome") or {True: HELD, False: FAILED, None: TIE}[record["holds"]]
     return record | {
         "owner": record.get("owner") or (paper[1] if paper else PROJECT),
         "outcome": UNTESTED if record["evidence"] == "none" else outcome,
@@ -150,13 +159,20 @@ def tallies(records: Sequence[dict[str, Any]]) -> dict[str, dict[str, int]]:
 
 
 def meaning(record: dict[str, Any]) -> str:
-    """The verdict, with what it alone would hide."""
-    if record["evidence"] != "stand-in" or record["holds"] is None:
-        return record["verdict"]
-    if record["verdict"] == SUPPORTED:
-        return f"{SUPPORTED}, on stand-ins"
-    cause = "" if record["holds"] else ": other data or a smaller budget cannot contradict it"
-    return record["verdict"] + cause
+    """One sentence: what happened here, and what that means for the claim's owner."""
+    plain = {
+        SMALL: "The difference is too small to matter.",
+        TIE: "There is too little evidence to decide.",
+        UNTESTED: "It could not be tested in this run.",
+    }
+    if record["outcome"] in plain:
+        return plain[record["outcome"]]
+    said = f"It {record['outcome']} here"
+    if record["evidence"] == "stand-in" and record["owner"] != PROJECT:
+        said += ", on other data or with other settings than the paper's"
+        return f"{said}." if record["holds"] else f"{said}, so the paper is not contradicted."
+    is_trial = record["verdict"] == INCONCLUSIVE and record["evidence"] != "stand-in"
+    return f"{said}, in a run that is too small to count." if is_trial else f"{said}."
 
 
 def grounds(record: dict[str, Any]) -> str:
@@ -172,7 +188,7 @@ def anchor(record: dict[str, Any]) -> str:
 
 def as_html(record: dict[str, Any], in_edition: dict[str, Any] | None = None) -> str:
     facts = {"Paper": record["theirs"], "Here": record["ours"]}
-    facts["Verdict"] = meaning(record)
+    facts["Result"] = meaning(record)
     listed = "".join(f"<dt>{k}</dt><dd>{html.escape(v)}</dd>" for k, v in facts.items() if v)
     if in_edition:
         listed += (
@@ -216,12 +232,13 @@ def printed(paper: str, name: str) -> Any:
 
 
 def departures(
-    paper: str, experiment: str, data: Collection[str], facts: Mapping[str, float]
+    paper: str, experiment: str, data: Collection[str], facts: Mapping[str, Any]
 ) -> list[str]:
     """How a run falls short of an experiment in the paper's file; empty if it does not.
 
     `data` names data sets of the manifest. `facts` holds the run's value of each size or part of
-    the budget that bears on the claim. A run may exceed the paper's.
+    the budget that bears on the claim. A run may exceed the paper's sizes, but not change its
+    settings.
     """
     theirs = printed(paper, "experiments")[experiment]
     wanted = {name for group in theirs["data"] for name in expand(group)}
@@ -231,8 +248,12 @@ def departures(
     elif set(data) != wanted:
         found.append(f"{len(set(data))} of its {len(wanted)} data sets")
     for name, value in facts.items():
-        if not value >= (least := theirs["at_least"][name]):
-            found.append(f"no {name}" if least is True else f"{value:,.0f} {name}, not {least:,}")
+        if name in theirs.get("exactly", {}):
+            if value != (stated := theirs["exactly"][name]):
+                found.append(f"no {name}" if stated is True else f"{name} {value}, not {stated}")
+        elif not value >= (least := theirs["at_least"][name]):
+            shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+            found.append(f"no {name}" if least is True else f"{shown} {name}, not {least:,}")
     return found
 
 

@@ -131,7 +131,7 @@ def fusion_basis(
         facts["methods"] = methods
     budget = ""
     if network_steps is not None:
-        facts["published schedules"] = published
+        facts |= {"published schedules": published, "weights from the toolbox": False}
         budget = "published schedules" if published else f"{network_steps:,} steps of training"
     data = [source.hs for source in scenes.sources]
     differences = claims.departures("prismabench", "benchmark", data, facts)

@@ -12,7 +12,7 @@ from illposed.report.tables import table
 if TYPE_CHECKING:
     import pandas as pd
 
-_SCORES = ["standing", "PSNR", "SSIM", "FPR, %", "steps", "seconds", "still rising"]
+_SCORES = ["standing", "PSNR", "SSIM", "FPR, %", "steps", "seconds", "converged"]
 _DIRECTIONS = {"PSNR": True, "SSIM": True, "FPR, %": False}
 
 

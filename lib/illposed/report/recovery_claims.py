@@ -24,14 +24,26 @@ def recovery_basis(result: Comparison) -> dict[str, Any]:
         'stand-in'
     """
     task, steps = result.task, result.table.get("steps", pd.Series()).dropna()
-    networks = [entry for name, entry in result.rows.items() if name in steps.index]
-    facts: dict[str, float] = {"pixels a side": min(task.shapes[1][1:])}
-    if networks:
-        seen = min(entry.schedule.steps * entry.schedule.batch_size for entry in networks)
-        facts["training pairs"] = len(task.training.x)
-        facts["epochs"] = round(seen / len(task.training.x))
-        facts["encoder layers"] = max(entry.design.depth for entry in networks)
-        facts["pretrained encoder"] = any(entry.design.pretrained for entry in networks)
+    facts: dict[str, Any] = {"pixels a side": min(task.shapes[1][1:])}
+    facts |= {"test images": len(task.test.x), "test sources": len(set(task.test.sources))}
+    if len(steps):  # the paper's network, or else the first; its ablations come after it
+        entry = result.rows.get("TRUST-literal") or result.rows[steps.index[0]]
+        design, schedule, pairs = entry.design, entry.schedule, len(task.training.x)
+        facts |= {
+            "training pairs": pairs,
+            "epochs": round(schedule.steps * schedule.batch_size / pairs, 1),
+            "encoder layers": design.depth,
+            "pretrained encoder": bool(design.pretrained) and design.load_weights,
+            "learning rate": schedule.learning_rate,
+            "encoder rate": schedule.encoder_rate,
+            "batch size": schedule.batch_size,
+            "loss": schedule.loss,
+            "skips": design.skips,
+            "attention": design.attention,
+            "gate": design.gate,
+            "pooling": design.pool,
+            "fixed training set": not (schedule.fresh and task.training.more),
+        }
     differences = claims.departures("trust", task.dataset or "optics", [task.dataset], facts)
     counts = " to ".join(f"{n:,.0f}" for n in steps.agg(["min", "max"]).dropna().unique())
     budget = f"{counts or 'no'} training steps"
@@ -71,7 +83,7 @@ def claim_lead(
 ) -> None:
     """Claim that one method beats others, by paired intervals over sources and seeds.
 
-    It holds if `result.beats` says so for every rival and score. It cannot hold unless all of them
+    It holds if `result.lead` says so for every rival and score. It cannot hold unless all of them
     were run, and is not tested if none was.
 
     Args:
@@ -92,6 +104,6 @@ def claim_lead(
     claim(
         text,
         ours="; ".join(said) + ".",
-        holds=all_of(*(result.beats(first, name, score) for name in others for score in scores)),
+        holds=all_of(*(result.lead(first, name, score) for name in others for score in scores)),
         **recovery_basis(result) | ({} if ran else {"evidence": "none"}) | facts,
     )

@@ -11,7 +11,9 @@ from torch import Tensor
 from illposed import plots
 from illposed.evidence import counted
 from illposed.recovery.comparison import (
+    FEWEST_STEPS,
     FLOOR,
+    MATTERS,
     ONE_SEED,
     PLATEAU,
     TRIAL_SHARE,
@@ -76,16 +78,18 @@ def show_scores(name: str, result: Comparison) -> None:
     shares = [f"{score}{suffix}" for score in ("FPR", "FNR") for suffix in ("", " sd")]
     scores[shares] *= 100
     scores["FPR, %"] = scores.FPR
-    if "share rising" in scores:
-        scores["still rising"] = [None if np.isnan(s) else s >= 0.5 for s in scores["share rising"]]
+    if "share converged" in scores:
+        scores["converged"] = [None if np.isnan(s) else s == 1 for s in scores["share converged"]]
     main = ["standing", "PSNR", "PSNR sd", "seed spread", "SSIM", "SSIM sd", "FPR, %", "steps"]
     seeds = {len(each) for row, each in result.scores.items() if result.curve(row)}
     table(
         name,
-        scores.reindex(columns=[*main, "seconds", "still rising"]).dropna(axis=1, how="all"),
+        scores.reindex(columns=[*main, "epochs", "seconds", "converged"]).dropna(axis=1, how="all"),
         "**{task}**: mean ± deviation over {count} test images from {sources}. The floor is "
         "{floor}. Methods are tied (=) unless the paired 95% interval of PSNR, over sources and "
-        "seeds, separates them. {alone}Seconds are those of one training.",
+        "seeds, separates them and they differ by {least} dB. {alone}Seconds are those of one "
+        "training. An epoch is as many pairs as the training set has.",
+        least=MATTERS["PSNR"],
         best=DIRECTIONS,
         task=result.task.name,
         count=len(result.task.test.x),
@@ -106,6 +110,8 @@ def show_scores(name: str, result: Comparison) -> None:
         bright=BRIGHT,
         dark=DARK,
     )
+    if result.stored:
+        show_origin(result)
 
 
 def show_origin(result: Comparison) -> None:
@@ -216,8 +222,10 @@ def show_curves(result: Comparison) -> None:
     if not (curves := result.curves()).empty:
         figure(
             plots.lines(curves, "validation PSNR (dB)", result.task.name),
-            "A network is *still rising* if its last quarter of steps gained over {least} dB. Then "
-            "the table compares learning speed, not final quality.",
+            "A network has *converged* if it had at least {steps:,} steps, and their second half "
+            "gained at most {least} dB. Otherwise the table compares learning speed, not final "
+            "quality.",
+            steps=FEWEST_STEPS,
             least=PLATEAU,
         )
 

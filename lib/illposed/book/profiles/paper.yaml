@@ -11,8 +11,8 @@ urban: [
 ]
 size: 224
 pairs: 10000
-steps: 3900  # 50 epochs
-pretrained_steps: 3900
+steps: 3907  # 50 epochs
+pretrained_steps: 3907
 batch_size: 128
 optimiser: adamw
 fresh: false
@@ -25,8 +25,8 @@ pretrained: google/vit-base-patch16-224
 always_pretrained: true
 colour: true
 repeats: 1
-photo_steps: 3900
-optics_steps: 3900
+photo_steps: 3907
+optics_steps: 3907
 fewer_pairs: [100, 1000]
 fewer_steps: 1000
 chapters:

@@ -189,6 +189,8 @@ def split_sources(sources: Sequence[str], what: str) -> tuple[list[str], list[st
 
 def held_out_counts(pairs: int) -> tuple[int, int, int]:
     """How many training, validation and test pairs a simulated task gets."""
+    if pairs >= 10_000:  # as in TRUST
+        return pairs, 1000, 1000
     return pairs, min(64, max(8, pairs // 8)), min(256, max(8, pairs // 16))
 
 
