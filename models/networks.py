@@ -1,6 +1,5 @@
-"""The recovery networks. Their recipes are the chapters' own defaults, so the chapters are run."""
+"""The recovery networks. Their recipes are the chapters' cells at the profile `thorough`."""
 
-import runpy
 import time
 from collections.abc import Mapping
 from contextlib import chdir, redirect_stdout
@@ -9,12 +8,13 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 from unittest.mock import patch
 
-from illposed import recovery
-from illposed._core.paths import bundled
+import jupytext
+from illposed import recovery, report
+from illposed.book import chapters, settings
 from illposed.recovery import comparison, stored, tensor_files
 from illposed.recovery.fitting import Fitting
 
-CHAPTERS = ["hallucination"]
+CHAPTERS = ["hallucination", "trust-photos", "trust-optics", "trust-mri"]
 
 
 def store(fitting: Fitting, with_weights: bool) -> None:
@@ -28,8 +28,8 @@ def store(fitting: Fitting, with_weights: bool) -> None:
     stored.write(fitting.stored_path, fitting.task, outcome, weights if with_weights else {})
 
 
-def make(chapter: str, log: Any) -> None:
-    """Each comparison first stores the networks that it lacks, the first seeds first."""
+def make(name: str, log: Any) -> None:
+    """Each comparison first stores the networks that it lacks, the quick ones first."""
 
     def compare(
         task: recovery.Task,
@@ -45,19 +45,26 @@ def make(chapter: str, log: Any) -> None:
             for seed, fitting in enumerate(comparison.fittings(task, entry, repeats, device))
             if fitting.method.is_network and not fitting.find_stored()
         ]
-        for seed, is_shown, fitting in sorted(wanted, key=lambda each: each[0]):
+        for seed, is_shown, fitting in sorted(wanted, key=lambda w: (w[2].method.step_cost, w[0])):
             start = time.process_time()
             store(fitting, is_shown and not seed)
-            name = fitting.stored_path.relative_to(stored.FOLDER.parent)
-            print(f"{name}: {time.process_time() - start:.0f} s", file=log, flush=True)
+            path = fitting.stored_path.relative_to(stored.FOLDER.parent)
+            print(f"{path}: {time.process_time() - start:.0f} s", file=log, flush=True)
         return comparison.compare(task, rows, repeats, device, keep_models, retrain)
 
-    script = next(bundled("notebooks").rglob(f"{chapter}.py"))
+    thorough = settings.resolve(
+        chapters.select([name]), settings.load_profile("thorough"), None, {}
+    )
+    ((chapter, values),), space = thorough.items(), dict[str, Any]()
     with (
         TemporaryDirectory() as folder,
         chdir(folder),
         TemporaryFile("w") as page,
         redirect_stdout(page),
         patch.object(recovery, "compare", compare),
+        patch.object(report, "begin"),
     ):
-        runpy.run_path(str(script))
+        for cell in jupytext.read(chapter.path).cells:
+            if cell.cell_type == "code":
+                exec(cell.source, space)
+                space |= values if "parameters" in cell.metadata.get("tags", ()) else {}

@@ -214,17 +214,17 @@ report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misf
 # The rivals are ridge regression, [U-Net](../terms.md#U-Net) and
 # [TRUST-linear](../terms.md#TRUST-literal), and the score is [PSNR](../terms.md#PSNR). A step of
 # `Unrolled` costs about twice as much for each image, so it gets half the batch. The tables give
-# the seconds.
+# the seconds. `Unrolled` trains on the logarithm of the squared error, which is the score itself,
+# so its rivals get that loss too.
 
 
 # %%
 def contest(task, schedule):
+    schedule = replace(schedule, loss="log-l2")
     rows = recovery.entries(["U-Net", "TRUST-linear", *methods], design, schedule)
     half = max(1, schedule.batch_size // 2)
     return rows | {
-        "Unrolled": recovery.Entry(
-            "Unrolled", design, replace(schedule, batch_size=half, loss="log-l2")
-        )
+        "Unrolled": recovery.Entry("Unrolled", design, replace(schedule, batch_size=half))
     }
 
 

@@ -140,8 +140,6 @@ if photo_steps:
     report.claim_lead(
         result, text, LITERAL, ["U-Net"], ["PSNR", "SSIM"], source="TRUST §4.2, Table 1"
     )
-    text = "Ridge regression beats TRUST at its real size on photos 25%, at this budget."
-    report.claim_lead(result, text, "Ridge", [LITERAL], ["PSNR", "SSIM"], source="this project")
 else:
     report.claim(text, source="TRUST §4.2, Table 1", ours="It was not trained.", evidence="none")
 

@@ -118,21 +118,8 @@ else:
 report.quote("trust-measured", "block-camera", "every network, on the block camera")
 
 
-# %%
-def against_ridge(result):
-    # Ridge meets the stronger of the two TRUSTs, which the validation pairs name.
-    trained = result.curves().reindex(columns=["TRUST-literal", "TRUST-linear"]).max().dropna()
-    rival = trained.idxmax() if len(trained) else "TRUST-linear"
-    for scores in (["PSNR"], ["SSIM", "FPR"]):
-        text = f"Ridge regression beats TRUST in {' and '.join(scores)} on {result.task.name}."
-        source = "this project; the paper has no such baseline"
-        report.claim_lead(result, text, "Ridge", [rival], scores, source=source)
-
-
-if rounds:
-    text = "TRUST has a higher PSNR and SSIM than U-Net on the block camera."
-    report.claim_lead(blocks, text, LITERAL, ["U-Net"], ["PSNR", "SSIM"], source="TRUST §3.1")
-    against_ridge(blocks)
+# %% [markdown]
+# Six pictures are too few for a verdict, so we make no claim from this camera.
 
 # %% [markdown]
 # ## Does attention help behind ground glass?
@@ -169,7 +156,6 @@ if glass:
         ("Adaptive pooling makes the decoding more precise.", "§3.4", [f"{LITERAL}, no pooling"]),
     ):
         report.claim_lead(result, text, LITERAL, rivals, ["PSNR", "SSIM"], source=f"TRUST {source}")
-    against_ridge(result)
 elif diffusers:
     report.note("**The diffusers could not be fetched**, so this run has no results on them.")
 

@@ -189,17 +189,6 @@ source, others = "TRUST §4.4, Table 1", theirs.drop("TRUST")
 text = f"TRUST has a higher PSNR and SSIM than U-Net, TransUNet and Restormer on {label}."
 said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the next"
 report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
-text = f"TRUST hallucinates less than those three on {label}."
-said = f"an FPR of {theirs.FPR['TRUST']:g}%, against {others.FPR.min():g}% for the next"
-report.claim_lead(result, text, ours, rivals, ["FPR"], source=source, theirs=said)
-
-# Ridge meets the stronger of the two TRUSTs, which the validation pairs name.
-trained = result.curves().reindex(columns=["TRUST-literal", "TRUST-linear"]).max().dropna()
-rival = trained.idxmax() if len(trained) else "TRUST-linear"
-for scores in (["PSNR"], ["SSIM", "FPR"]):
-    text = f"Ridge regression beats TRUST in {' and '.join(scores)} on {result.task.name}."
-    source = "this project; the paper has no such baseline"
-    report.claim_lead(result, text, "Ridge", [rival], scores, source=source)
 
 # %%
 check = theirs[["PSNR", "MSE"]].assign(

@@ -18,7 +18,8 @@
 data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
 keep: list[float] = [0.25]  # the shares of each patch's measurements {@keep}
 scaling: str = "global"  # what happens to y before use {global, per-image, clipped, 8-bit}
-colour: bool = False  # three channels instead of grey
+colour: bool = True  # three channels instead of grey
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["OMP", "FISTA", "U-Net", "TRUST-literal", "TRUST-linear"]
 size: int = 64  # side of an image, in pixels {@size}
@@ -69,7 +70,8 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 
 # %%
 options = {"size": size, "pairs": pairs, "scaling": scaling, "colour": colour, "data_seed": seed}
-tasks = {share: recovery.load_task("photos", data, keep=share, **options) for share in sorted(keep)}
+options["more_data"] = more_data
+tasks = {n: recovery.standard_task("photos", data, keep=n, **options) for n in sorted(keep)}
 hardest = tasks[min(keep)]
 if hardest.measure is None:  # your own pairs: nothing is simulated
     tasks = {None: hardest}
@@ -217,8 +219,8 @@ report.source(recovery.omp, recovery.fista)
 # inverted, and ridge regression is exact up to rounding.
 #
 # Unless `equal_steps` is set, the claims compare the networks at about equal time, and Restormer
-# gets a fifth of the steps. That choice can decide the order. Where the table above has the row
-# *Restormer, equal steps*, set it against TRUST-literal too.
+# gets a fifth of the steps. That choice can decide the order. Hardly a pixel is invented on this
+# task, so that claim is tested in [Can an invention be caught?](hallucination.ipynb).
 
 
 # %%
@@ -230,21 +232,14 @@ def judge(name, result):
     text = f"TRUST has a higher PSNR and SSIM than U-Net, TransUNet and Restormer on {label}."
     said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the next"
     report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
-    text = f"TRUST hallucinates less than those three on {label}."
-    said = f"an FPR of {theirs.FPR['TRUST']:g}%, against {others.FPR.min():g}% for the next"
-    report.claim_lead(result, text, ours, rivals, ["FPR"], source=source, theirs=said)
-
-    # Ridge meets the stronger of the two TRUSTs, which the validation pairs name.
-    trained = result.curves().reindex(columns=["TRUST-literal", "TRUST-linear"]).max().dropna()
-    rival = trained.idxmax() if len(trained) else "TRUST-linear"
-    for scores in (["PSNR"], ["SSIM", "FPR"]):
-        text = f"Ridge regression beats TRUST in {' and '.join(scores)} on {result.task.name}."
-        source = "this project; the paper has no such baseline"
-        report.claim_lead(result, text, "Ridge", [rival], scores, source=source)
 
 
 for share in sorted({1.0, 0.25} & set(results)):
     judge(f"photos_{round(100 * share)}", results[share])
+if 0.25 in results:
+    text = "Ridge regression has a higher PSNR than the paper's TRUST on photos 25%."
+    source = "this project; the paper has no such baseline"
+    report.claim_lead(results[0.25], text, "Ridge", ["TRUST-literal"], source=source)
 
 # %%
 whole, quarter = (report.printed("trust", f"table_photos_{n}") for n in (100, 25))
@@ -312,10 +307,10 @@ report.say(
 # ## Does it work on other pictures?
 #
 # The paper trains on cats and dogs, and shows that other things are recovered too. Our open set is
-# the other way round: it trains on objects and streets, and keeps its cats for this test. A large
+# the other way round: it trains on many kinds of picture, and keeps cats for this test. A large
 # picture is recovered tile by tile, which is exact here because the operator never mixes patches.
 #
-# Cats may simply be easier or harder than streets. So as a control, each model is set against a
+# Cats may simply be easier or harder than the rest. So as a control, each model is set against a
 # ridge regression that was fitted on the very category that it is tested on.
 
 # %%

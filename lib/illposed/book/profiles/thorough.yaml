@@ -43,15 +43,27 @@ chapters:
   trust-model:
     pairs: 2000
   trust-photos:
+    steps: 6000
+    equal_steps: true
+    rate_factors: [1]
+    pairs: 2000
     keep: [1.0, 0.25]
-    methods: &networks [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
-    long_restormer: true
-    retrain: true
+    methods: &networks [OMP, FISTA, Dictionary, U-Net, TransUNet, Restormer, TRUST-literal]
   trust-mri:
+    steps: 6000
+    equal_steps: true
+    rate_factors: [1]
+    pairs: 2000
     methods: *networks
+    with_many: []
+    size: 128
+    batch_size: 2
   trust-optics:
+    steps: 6000
+    equal_steps: true
+    rate_factors: [1]
+    pairs: 2000
     methods: *networks
-    steps: 1000
   trust-measured:
     methods: [U-Net, TransUNet, TRUST-literal, TRUST-linear]
     diffusers: true
@@ -78,15 +90,15 @@ chapters:
     small_steps: 3000
     steps: 1500
 
-# Measured in the book's order, on one CPU core. The others are brief, or reuse these results.
+# On one CPU core, in the book's order and before `make models`. The others are brief, or reuse these results.
 core_hours:
   baselines: 2.8
   stress-tests: 0.2
   better-fusion: 0.1
-  modern-methods: 0.5
-  trust-photos: 1.0
-  trust-mri: 0.4
-  trust-optics: 0.5
+  modern-methods: 0.9
+  trust-photos: 5
+  trust-mri: 2.5
+  trust-optics: 2.5
   trust-measured: 0.4
   trust-ablations: 0.8
   trust-full-size: 1.9

@@ -32,7 +32,7 @@ class Kind:
 
 
 TASKS = {
-    "photos": Kind(photo_task, check_patches),
+    "photos": Kind(photo_task, check_patches, {"colour": True}, "authors"),
     "mri": Kind(
         mri_task,
         lambda size, acceleration, centre_fraction, mask, **_: column_mask(
@@ -77,7 +77,7 @@ def load_task(
 def standard_task(
     kind: str, data: str | os.PathLike = "", *, more_data: bool = True, **given: Any
 ) -> Task:
-    """`load_task` as the book calls it: with the endoscope that it uses, and all the open data.
+    """`load_task` as the book calls it: photographs in colour, its endoscope, and all open data.
 
     Args:
         kind: As in `load_task`.
@@ -86,8 +86,8 @@ def standard_task(
         **given: The other arguments of `load_task`.
 
     Examples:
-        >>> recovery.standard_task("photos", size=32, pairs=8).shapes[1]
-        (1, 32, 32)
+        >>> recovery.standard_task("photos", more_data=False, size=32, pairs=8).shapes[1]
+        (3, 32, 32)
     """
     settings(kind)
     extra = {TASKS[kind].more_data: more_data} if TASKS[kind].more_data else {}

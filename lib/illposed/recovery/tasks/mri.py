@@ -50,6 +50,7 @@ def mri_task(
         origin = f"{subjects} subjects in {folder.name}"
     elif ixi and (found := fetch_if_possible("ixi")):
         (parts, subjects, _), notes = split_volumes(found), []
+        parts = [parts[0][4:], parts[1], parts[0][:4] + parts[2]]  # so that eight are tested
         origin = f"{subjects} IXI heads with simulated k-space, standing in for fastMRI's knees"
     else:
         parts = [find_volumes(fetch(name)) for name in OPEN_VOLUMES]

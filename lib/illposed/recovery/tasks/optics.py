@@ -28,7 +28,7 @@ _ZOOMS = (3, 4, 6)  # the short side of a reader's picture, in fields of view
 _OPEN_ZOOMS = {"neurites": (24, 32), "tracing": (10, 14), "cortex": (4, 6), "": (8, 10)}
 _LEAST_MEAN = 0.02  # so that a field of view shows something
 _CANVAS = 1536
-_PART_OF_NEURITES = (0, 2, 0, 1, 0, 2)  # three train, one tunes and two test
+_PART_OF_NEURITES = (0, 2, 2, 2, 0, 2)  # two train and four test
 
 BUNDLE_RADIUS, CORE_PITCH, CORE_JITTER, GAIN_SPREAD = 135.0, 3.32, 0.3, 0.1
 FIELD_OF_VIEW = 192.0
@@ -37,6 +37,7 @@ MASK_CELL, MASK_WIDTH, GRID_STEP = 10.0, 320.0, 0.5
 WAVELENGTHS = (0.50, 0.52, 0.54)
 APERTURE = 0.35
 READ_NOISE = 2.0  # photons
+_MANY_PHOTONS = 1000
 
 
 def optics_task(
@@ -75,6 +76,7 @@ def optics_task(
             for (path, pages), part in zip(scenes, _PART_OF_NEURITES, strict=True):
                 specimens[f"neurites {path.stem}"] = [pages[0][0]]
                 parts[part].append(f"neurites {path.stem}")
+            parts[2].extend(parts[0].pop(1) for _ in range(2))  # tracings, so that eight test
         elif neurites:
             skipped["neurites"] = "the six neurite scenes, which could not be fetched."
         origin = "open neuron images and rendered tracings"
@@ -230,7 +232,10 @@ def photograph(fibre: Fibre, scenes: Tensor, photons: float, seed: int = 0) -> T
     """
     random = np.random.default_rng(seed)
     expected = (photons * scenes.flatten(1) @ fibre.matrix.T).clamp_min(0).numpy()
-    counts = random.poisson(expected) + random.normal(0, READ_NOISE, expected.shape)
+    # Large counts are Gaussian. Poisson's sampler would let one rounding change all later draws.
+    is_few = expected < _MANY_PHOTONS
+    counts = random.normal(expected, np.sqrt(expected * ~is_few + READ_NOISE**2))
+    counts[is_few] += random.poisson(expected[is_few]) - expected[is_few]
     place = ((fibre.cores / BUNDLE_RADIUS + 1) * fibre.size / 2).long().clamp(0, fibre.size - 1)
     pixel = place[:, 0] * fibre.size + place[:, 1]
     picture = torch.zeros(len(scenes), fibre.size**2)

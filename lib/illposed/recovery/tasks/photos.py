@@ -1,6 +1,8 @@
 """Photographs, with every 16×16 patch scrambled by one orthonormal map."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +12,17 @@ from torch import Tensor
 
 from illposed._core.devices import require_memory
 from illposed._core.errors import InputError
-from illposed.datasets.fetch import fetch
+from illposed.datasets.fetch import fetch, fetch_if_possible
 from illposed.io.images.pictures import find_pictures, read_pictures
 from illposed.recovery.operators import PATCH, measure_patches, patch_matrix, rescale
 from illposed.recovery.tasks.cleaning import without_copies
-from illposed.recovery.tasks.crops import Crops, cropped_splits, with_short_side
+from illposed.recovery.tasks.crops import Crops, cropped_splits, resized, with_short_side
 from illposed.recovery.tasks.task import Task, split_sources
 
 OTHER_CATEGORY = "segmentation"  # a folder of the open set that no model trains on
 _COPIES = 6
+_SMALL_SIDE = 128  # of the 1,000 photographs
+_CATS = range(282, 295)  # ImageNet's classes from tabby to cheetah, counted from 1
 
 
 def check_patches(size: int, **_: object) -> None:
@@ -34,30 +38,37 @@ def photo_task(
     scaling: str = "global",
     colour: bool = False,
     offset: int = 0,
+    authors: bool = False,
     data_seed: int = 0,
 ) -> Task:
-    """The blocks that are measured start `offset` pixels down and across, and wrap around."""
-    matrix, skipped = patch_matrix(keep, data_seed), {}  # type: ignore[var-annotated]
+    """The blocks that are measured start `offset` pixels down and across, and wrap around.
+
+    With `authors`, the 1,000 open photographs are used where they can be had and are large enough.
+    """
+    matrix, skipped = patch_matrix(keep, data_seed), dict[str, str]()
 
     def measure(x: Tensor, seed: int = 0) -> Tensor:
         y = measure_patches(x.roll((-offset, -offset), (2, 3)), matrix)
         back = offset * y.shape[3] // x.shape[3]
         return rescale(y.roll((back, back), (2, 3)), scaling)
 
-    folder = fetch(data or "photos") if data in ("", "imagenet") else Path(data).expanduser()
-    paths = [path for path in find_pictures(folder) if data or path.parent.name != OTHER_CATEGORY]
-    most = max(10, round(pairs / 0.7))  # more would go unused
-    paths = paths[:: max(1, len(paths) // most)]
-    # Pictures are about 3:2. Making the pairs and fitting ridge regression hold several copies.
-    pixels = 1.5 * len(paths) * _short_side(size) ** 2 + _COPIES * pairs * size**2
-    job = f"Training on {pairs:,} crops of {size} pixels"
-    require_memory(4 * (3 if colour else 1) * pixels, job, "Lower `pairs` or `size`.")
-    pictures = without_copies(load_photos(paths, size, colour, skipped))
-    parts = split_sources(list(pictures), str(folder))
+    wants_authors = authors and not data and size <= _SMALL_SIDE
+    if wants_authors and fetch_if_possible("photos-1000"):
+        require_memory(12 * _COPIES * pairs * size**2, f"Making {pairs:,} pairs", "Lower `pairs`.")
+        groups = photos_by_author(colour, without_cats=True)
+        pictures, parts = groups[0] | groups[1] | groups[2], [list(group) for group in groups]
+        origin = f"photographs by {len(pictures)} authors, standing in for ImageNet"
+    else:
+        if wants_authors:
+            skipped["authors"] = "the 1,000 photographs, which could not be fetched."
+        folder = fetch(data or "photos") if data in ("", "imagenet") else Path(data).expanduser()
+        pictures = _pictures_in(folder, data, size, pairs, colour, skipped)
+        parts = list(split_sources(list(pictures), str(folder)))
+        own = f"pictures in {folder.name}" if data else "open photographs, standing in for ImageNet"
+        origin = f"{len(pictures)} {own}"
     training, validation, test = cropped_splits(
         Crops(pictures, size, measure), parts, pairs, data_seed
     )
-    origin = f"pictures in {folder.name}" if data else "open photographs, standing in for ImageNet"
     return Task(
         f"photos {keep:.0%}"
         + ("" if scaling == "global" else f", {scaling}")
@@ -65,7 +76,7 @@ def photo_task(
         training,
         validation,
         test,
-        f"{size}-pixel {'colour' if colour else 'grey'} crops of {len(pictures)} {origin}",
+        f"{size}-pixel {'colour' if colour else 'grey'} crops of {origin}",
         measure=measure,
         patch_floor=True,
         notes=tuple(f"Left out: {reason}" for reason in skipped.values()),
@@ -73,26 +84,61 @@ def photo_task(
     )
 
 
+def _pictures_in(
+    folder: Path, data: str, size: int, pairs: int, colour: bool, skipped: dict[str, str]
+) -> dict[str, list[Tensor]]:
+    paths = [path for path in find_pictures(folder) if data or path.parent.name != OTHER_CATEGORY]
+    # More would go unused.
+    paths = paths[:: max(1, len(paths) // max(10, round(pairs / 0.7)))]
+    # Pictures are about 3:2. Making the pairs and fitting ridge regression hold several copies.
+    pixels = 1.5 * len(paths) * _short_side(size) ** 2 + _COPIES * pairs * size**2
+    job = f"Training on {pairs:,} crops of {size} pixels"
+    require_memory(4 * (3 if colour else 1) * pixels, job, "Lower `pairs` or `size`.")
+    if not data:
+        return _open_photos(tuple(paths), _short_side(size), colour)
+    pictures = without_copies(load_photos(paths, size, colour, skipped))
+    if data == "imagenet":  # TRUST resizes each picture as a whole
+        return {name: [resized(p, (size, size)) for p in each] for name, each in pictures.items()}
+    return pictures
+
+
+@lru_cache(4)  # a chapter asks for them several times, and they never change
+def _open_photos(paths: tuple[Path, ...], side: int, colour: bool) -> dict[str, list[Tensor]]:
+    return without_copies(_read(paths, side, colour))
+
+
 def load_photos(
     paths: list[Path], size: int, colour: bool, skipped: dict[str, str] | None = None
 ) -> dict[str, list[Tensor]]:
     """Pictures at the paper's scale, about 224 pixels on the short side."""
-    side = _short_side(size)
-    read = read_pictures(paths, 3 if colour else 1, skipped)
+    return _read(paths, _short_side(size), colour, skipped)
+
+
+def _read(
+    paths: Sequence[Path], side: int, colour: bool, skipped: dict[str, str] | None = None
+) -> dict[str, list[Tensor]]:
+    read = read_pictures(list(paths), 3 if colour else 1, skipped)
     return {
         str(path): [with_short_side(torch.from_numpy(page), side) for page in pages]
         for path, pages in read
     }
 
 
-def photos_by_author() -> list[dict[str, list[Tensor]]]:
+def photos_by_author(
+    colour: bool = True, without_cats: bool = False
+) -> list[dict[str, list[Tensor]]]:
     """The 1,000 open photographs for training, validation and test. No author is in two."""
     folder, pictures = fetch("photos-1000"), defaultdict(list)
-    authors = pd.read_csv(folder / "images.csv").sort_values("ImageId").AuthorProfileURL
-    for author, picture in zip(authors, np.load(folder / "photos.npy"), strict=True):
-        pictures[author].append(torch.from_numpy(picture).movedim(2, 0) / 255)
-    parts = split_sources(list(pictures), "The open photographs")
-    return [{author: pictures[author] for author in part} for part in parts]
+    listed = pd.read_csv(folder / "images.csv").sort_values("ImageId")
+    for row, values in zip(listed.itertuples(), np.load(folder / "photos.npy"), strict=True):
+        if not (without_cats and row.TrueLabel in _CATS):
+            picture = torch.from_numpy(values).movedim(2, 0) / 255
+            pictures[row.AuthorProfileURL].append(picture if colour else picture.mean(0, True))
+    parts = split_sources(list(listed.AuthorProfileURL), "The open photographs")
+    return [
+        {f"photos/{Path(url).name}": pictures[url] for url in part if pictures[url]}
+        for part in parts
+    ]
 
 
 def _short_side(size: int) -> int:
