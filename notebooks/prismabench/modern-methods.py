@@ -15,7 +15,7 @@
 scenes: list[str] = ["indian-pines"]  # data sets, files, folders or a saved selection {@scenes}
 diffusion_model: str = "google/ddpm-cifar10-32"  # a name on Hugging Face, or a folder {@model}
 vit: str = "facebook/dinov2-small"  # the same, for the self-supervised ViT {@model}
-levels: int = 3  # of noise, through which a diffusion sample passes {1..}
+levels: int = 2  # of noise, through which a diffusion sample passes {1..}
 strength: float = 1.0  # of every flaw {0.01..2}
 methods: list[str] = ["Consistent"]  # further methods: names, or your own as FILE.py:NAME {@fusion}
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}

@@ -54,6 +54,20 @@ def test_a_blurred_crop_beats_the_best_wiener_filter_and_its_noise_is_found():
     assert float(x.noise[0]) == pytest.approx(0.01, rel=0.3) and x.explained.all()
 
 
+@pytest.mark.parametrize("place", [(0, 0), (9, -7), (24, 24)])
+def test_a_bead_anywhere_in_a_noisy_frame_serves_as_the_psf(place):
+    bead = np.outer(*[signal.windows.gaussian(9, 1.2)] * 2)
+    y, frame = ndimage.convolve(X, bead / bead.sum()), np.pad(bead, ((20, 19), (20, 19)))
+    measured = noisy(np.roll(frame, place, (0, 1)), 3e-4) + 0.02
+    x = solve(y[None] + 0.02, Operator(psf=np.stack([measured] * 3, axis=2)))
+    assert error(x, X) < 0.7 * error(y, X)
+
+
+def test_a_psf_that_is_far_too_wide_is_refused():
+    with pytest.raises(ValueError, match="in a pattern"):
+        solve(CAMERA[None, 30:94, 30:94], Operator(psf=np.ones((21, 21))))
+
+
 def error(estimate, x):
     return float(np.sqrt(np.mean((np.squeeze(np.asarray(estimate)) - x) ** 2)))
 

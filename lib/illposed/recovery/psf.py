@@ -4,6 +4,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft2, rfft2
+from torch.nn.functional import avg_pool2d
 
 from illposed.recovery.given import Function
 
@@ -34,14 +35,36 @@ def convolving(psf: Tensor, shape: Size, sensor: Size) -> Function:
 
 
 def dark_level(psf: Tensor) -> Tensor:
-    """For each channel, that of the darkest corner, if it is flat but for noise and not a tail."""
+    """For each channel, that of the darkest corner or the middle, if it is flat but for noise."""
     side = max(3, min(psf.shape[1:]) // 16)
     levels = torch.zeros(len(psf), 1, 1)
     for level, one in zip(levels, psf, strict=True) if min(psf.shape[1:]) > 2 * side else ():
-        corner = min((one.rot90(n)[:side, :side] for n in range(4)), key=torch.median)
+        places = [*(one.rot90(n) for n in range(4)), torch.fft.ifftshift(one)]
+        corner = min((place[:side, :side] for place in places), key=torch.median)
         if corner.std() < corner.median() < one.max() / 4 and not (corner.diff() > 0).all():
-            level += corner.mean()
+            is_dark = (one - corner.mean()).abs() <= 6 * corner.std()
+            level += one.median() if is_dark.float().mean() > 0.8 else corner.mean()  # a bead
     return levels
+
+
+def without_grain(psf: Tensor) -> Tensor:
+    """Without a dark level, negative values show the noise. What is no brighter is dropped."""
+    noise = psf[psf < 0].square().mean().sqrt().nan_to_num()
+    return psf * (avg_pool2d(psf, 3, 1, 1) > 2 * noise)
+
+
+def offset_of(psf: Tensor) -> list[int]:
+    """The roll that centres a compact spot which lies clear of the middle, or in the corners."""
+    light, shifts = psf.sum(dim=0), []
+    for profile in (light.sum(dim=1), light.sum(dim=0)):
+        wave = torch.fft.fft(profile)[1 % len(profile)] / profile.abs().sum()
+        if len(profile) < 8 or wave.abs() < 0.8:
+            return [0, 0]
+        shifts.append(
+            round(float((-wave).angle()) / (2 * torch.pi) * len(profile) - len(profile) % 2 / 2)
+        )
+    reach = reach_of(psf.roll(shifts, (1, 2)))
+    return shifts if any(abs(n) > r for n, r in zip(shifts, reach, strict=True)) else [0, 0]
 
 
 def normalised(psf: Tensor) -> Tensor:

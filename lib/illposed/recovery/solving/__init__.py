@@ -14,7 +14,7 @@ from illposed.recovery.model import DIMS, as_tensor
 from illposed.recovery.solving.admm import PRIORS, Solution, solved
 from illposed.recovery.solving.problems import problem_of
 
-MOST_UNEXPLAINED = 0.5  # of a measurement's variance
+MOST_UNEXPLAINED, MOST_PATTERN, SUSPECT_PATTERN = 0.5, 0.05, 0.015  # of a measurement's variance
 _PIXELS_AT_ONCE = 2**16
 _COPIES = 150  # of an image, in the denoiser's layers and the solver
 
@@ -30,7 +30,7 @@ def solve(
 ) -> xr.DataArray:
     """Recover images from a linear operator that you know. The noise is estimated, not given.
 
-    An operator that leaves over half of the variance of most measurements unexplained is refused.
+    An operator is refused if it leaves half of the measurements' variance, or a clear pattern.
 
     Args:
         y: A batch of measurements, real or complex, in any units. The first axis counts them.
@@ -75,14 +75,19 @@ def solve(
             for rows in spans(len(values), max(1, _PIXELS_AT_ONCE // pixels))
         ]
     found = Solution(*(torch.cat(each).cpu() for each in zip(*parts, strict=True)))
-    if (share := float(found.unexplained.median())) > MOST_UNEXPLAINED:
+    share, is_patterned = float(found.unexplained.median()), found.pattern.median() > MOST_PATTERN
+    if share > MOST_UNEXPLAINED or is_patterned:
+        how = ", in a pattern" if is_patterned else ""
         raise InputError(
             f"With your {operator.kind}, no plausible image explains the measurements: "
-            f"{min(share, 1):.0%} of their variance is left. Check that it is this instrument's, "
-            "that it is not mirrored or transposed, and that they hold more than noise."
+            f"{min(share, 1):.0%} of their variance is left{how}. "
+            "Check that it is this instrument's, that it is not mirrored, inverted or transposed, "
+            "and that they hold more than noise."
         )
     signs = {"noise": found.noise, "residual": found.residual}
-    signs["explained"] = found.unexplained <= MOST_UNEXPLAINED
+    signs["explained"] = (found.unexplained <= MOST_UNEXPLAINED) & (
+        found.pattern <= SUSPECT_PATTERN
+    )
     return xr.DataArray(
         problem.image(found.x).numpy(),
         {key: ("image", each.numpy()) for key, each in signs.items()},

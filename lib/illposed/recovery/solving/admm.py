@@ -40,6 +40,7 @@ class Solution(NamedTuple):
     noise: Tensor  # the deviation that was assumed in the end, in y's units
     residual: Tensor  # ‖y − A·x‖ over ‖y‖
     unexplained: Tensor  # the share of y's variance
+    pattern: Tensor  # the share that is unexplained, and is surely not white noise
 
 
 def total_variation(images: Tensor, sigma: Tensor) -> Tensor:
@@ -173,6 +174,7 @@ def solved(function: Function, y: Tensor, shape: tuple[int, ...], prior: Prior) 
     flat, x = _first_look(system, y, zeros)
     peak = x.abs().flatten(1).kthvalue(max(1, round(0.999 * x[0].numel())))[0].clamp_min(1e-12)
     is_signed = x.clamp_max(0).square().sum(dim=(1, 2, 3)) > 0.25 * x.square().sum(dim=(1, 2, 3))
+    is_signed &= y.amin(dim=1) < -0.1  # or a wrong PSF could explain any light
     lowest = _each(torch.where(is_signed, -torch.inf, 0))
     y, flat = y / peak[:, None], flat / _each(peak)
 
@@ -186,9 +188,13 @@ def solved(function: Function, y: Tensor, shape: tuple[int, ...], prior: Prior) 
     left, measured = system.misfit(x, y, system.live), y[:, system.live]
     variance = (measured - measured.mean(dim=1, keepdim=True)).square().sum(dim=1)
     total, scale = measured.square().sum(dim=1).clamp_min(1e-30), size[:, 0] * peak
+    # Noise is independent from one number to the next, and a wrong operator's misfit is not.
+    missed = (system.A(x) - y)[:, system.live]
+    pattern = (missed[:, 1:] * missed[:, :-1]).sum(dim=1) - 3 * left / missed.shape[1] ** 0.5
     return Solution(
         x * _each(scale / system.gain),
         noise.flatten() * scale,
         (left / total).sqrt(),
         left / variance.maximum(1e-4 * total),
+        pattern / variance.maximum(1e-2 * total),
     )

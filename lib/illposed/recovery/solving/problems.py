@@ -13,7 +13,15 @@ from illposed._core.errors import InputError
 from illposed.recovery.given import Function, Operator
 from illposed.recovery.instruments.base import Instrument
 from illposed.recovery.operators import from_blocks, to_blocks
-from illposed.recovery.psf import channels_first, convolving, dark_level, normalised, reach_of
+from illposed.recovery.psf import (
+    channels_first,
+    convolving,
+    dark_level,
+    normalised,
+    offset_of,
+    reach_of,
+    without_grain,
+)
 from illposed.recovery.tasks.task import as_images
 
 Size = tuple[int, ...]
@@ -89,6 +97,7 @@ def _pictures(y: Tensor, kind: str) -> Tensor:
 
 
 def _blurred(y: Tensor, psf: Tensor, shape: Size | None, binning: int) -> Problem:
+    psf = psf.mean(dim=0, keepdim=True) if y.shape[1] == 1 else psf
     if y.is_complex() or psf.is_complex() or len(psf) not in (1, y.shape[1]):
         raise InputError(
             f"A PSF of {tuple(psf.shape)} cannot give measurements of {tuple(y.shape[1:])} "
@@ -100,9 +109,14 @@ def _blurred(y: Tensor, psf: Tensor, shape: Size | None, binning: int) -> Proble
         is_shared = psf.shape[1:] == y.shape[2:] and bool(
             (y.flatten(2).median(2)[0] > dark.flatten()).all()
         )
-        psf, y = psf - dark, y - dark * is_shared
+        psf, y = without_grain(psf - dark), y - dark * is_shared
         both = " and from the measurements" if is_shared else ""
         notes.append(f"A dark level of {float(dark.mean()):.4g} was taken from the PSF{both}.")
+    if any(offset := offset_of(psf)):
+        psf = psf.roll(offset, (1, 2))
+        notes.append(
+            f"The PSF lay off its middle, and was moved by {offset} pixels (down, across)."
+        )
     reach = reach_of(psf)
     is_wide = all(2 * r > side / 3 for r, side in zip(reach, y.shape[2:], strict=True))
     if not binning and is_wide and shape is None:
