@@ -50,6 +50,7 @@ def test_the_pretend_device_refuses_what_a_real_one_does(gpu, fault):
 @pytest.mark.parametrize("method", ps.METHODS)
 def test_fusion_keeps_to_its_device(gpu, scene, method):
     options = {"steps": 2} if ps.METHODS[method].is_network else {}
+    scene = random_scene(height=48, width=54) if method == "DIP-HyperKite" else scene  # it is slow
     with gpu:
         there = ps.fuse(scene, method, device="mps", **options)
     assert gpu.reads > 0

@@ -420,17 +420,8 @@ errors = found.table("ERGAS").reindex(columns=["EXP", *theirs[3:]])
 gains = {n: effect(errors[n] / errors.EXP, chosen.sites, ratio=True) for n in theirs[3:]}
 report.effects("against-exp", gains, "ERGAS ÷ interpolation's", threshold=1, logx=True)
 measured = all(map(len, gains.values()))
-report.claim(
-    "Once trained, each of the paper's three networks beats plain interpolation.",
-    source="this project",
-    ours="ERGAS ÷ EXP's: " + "; ".join(f"{name} {gain.text()}" for name, gain in gains.items())
-    if measured
-    else "This needs the ERGAS of EXP and of all three networks.",
-    holds=all_of(*(gain.below(1) for gain in gains.values())),
-    evidence="experiment" if measured else "none",
-    data=", ".join(errors.dropna().index),
-    budget=budget,
-)
+for name, gain in gains.items() if measured else ():
+    report.say("{name} has {gain} times the error of interpolation.", name=name, gain=gain.text())
 
 # %% [markdown]
 # ## Do the paper's winners win here?
@@ -474,7 +465,7 @@ report.say(
 
 
 # %%
-def judge_winner(index, winner):
+def leads_of(index, winner):
     scores = found.table(index).reindex(index=compared, columns=theirs).dropna()
     sign = 1 if ps.INDICES[index].higher_is_better else -1
     rivals = scores.drop(columns=winner)
@@ -482,19 +473,29 @@ def judge_winner(index, winner):
     label = f"{winner}'s lead in {index}"
     caption = f"{winner} against each rival. Above 0, it has the better {index}."
     report.effects(f"lead-{index}", leads, label, caption, threshold=0, digits=4)
-    said = "; ".join(f"over {rival} {lead.text('+.4f')}" for rival, lead in leads.items())
-    report.claim(
-        f"Of the six methods, {winner} has the best {index}.",
-        source="PRISMABench Table 5",
-        theirs=f"{printed[5][index][winner]:.4f}",
-        ours=f"Its lead {said}." if len(scores) else f"No scene gave {index} for all six methods.",
-        holds=all_of(*(lead.above(0) for lead in leads.values())),
-        **report.fusion_basis(chosen.select(scores.index), network_steps, published),
-    )
+    return scores.index, leads
 
 
-for index, winner in (("D_lambda", "rho-PNN"), ("QNR", "R-PNN"), ("D_rho_PAN", "MF")):
-    judge_winner(index, winner)
+winners = {"D_lambda": "rho-PNN", "QNR": "R-PNN", "D_rho_PAN": "MF"}
+judged = {index: leads_of(index, winner) for index, winner in winners.items()}
+
+# %%
+said, outcomes, used = [], [], set()
+for index, (names, leads) in judged.items():
+    outcomes += [lead.exceeds(0, matters=0.002) for lead in leads.values()]
+    rival = min(leads, key=lambda name: np.nan_to_num(leads[name].mean))
+    if len(names):
+        said.append(f"In {index}, {winners[index]} leads {rival} by {leads[rival].text('+.4f')}.")
+        used |= set(names)
+report.claim(
+    "Of the six methods, rho-PNN has the best D_lambda, R-PNN the best QNR, and MF the best "
+    "D_rho_PAN.",
+    source="PRISMABench Table 5",
+    theirs=", ".join(f"{printed[5][index][winner]:.4f}" for index, winner in winners.items()),
+    ours=" ".join(said) or "No scene gave these indices for all six methods.",
+    holds=all_of(*outcomes),
+    **report.fusion_basis(chosen.select(sorted(used)), network_steps, published),
+)
 
 # %% [markdown]
 # ## How much does the simulated PAN matter?

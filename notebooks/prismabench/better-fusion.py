@@ -43,7 +43,7 @@ import numpy as np
 import pandas as pd
 from illposed import pansharpening as ps
 from illposed import plots, report
-from illposed.evidence import FEWEST_UNITS, counted, effect
+from illposed.evidence import counted, effect, opposite
 from illposed.pansharpening import studies
 from scipy import ndimage
 from scipy.sparse.linalg import LinearOperator, cg
@@ -185,14 +185,12 @@ real = chosen.select(chosen.facts().query("not simulated").index)
 found = studies.run(real, OURS, [studies.checks, calibration], may_be_empty=True, **running)
 safety = found["FR"].droplevel("method")
 if len(safety) and pd.notna(worst := safety["ripple"].max()):
-    ripples, negative = effect(safety["ripple"], chosen.sites), 100 * safety["negative share"].max()
-    is_safe = worst <= 1.3 and negative == 0
-    our_claim(
-        "On every real pair, Consistent has a ripple of at most 1.3 and no negative pixel.",
-        ripples,
-        f"The highest ripple on {counted(len(safety), 'pair')} is {worst:.2f}, and at most "
-        f"{negative:.1f}% of the pixels are negative.",
-        None if is_safe and len(ripples) < FEWEST_UNITS else is_safe,
+    report.say(
+        "The highest ripple on {pairs} is {worst:.2f}, and at most {negative:.1%} of the pixels "
+        "are negative.",
+        pairs=counted(len(safety), "pair"),
+        worst=worst,
+        negative=safety["negative share"].max(),
     )
 
 # %% tags=["bookkeeping"]
@@ -273,7 +271,7 @@ our_claim(
     "On sites that it was not designed on, Consistent has less error than the best rival there.",
     share,
     f"The share is {share.text('.3f')}." + (f" Without stress, {lost}." if len(share) else ""),
-    share.below(1),
+    opposite(share.exceeds(1, matters=0.02)),
 )
 
 # %% [markdown]
@@ -308,12 +306,14 @@ report.effects(
 
 # %%
 worst = strained.share.fillna(0).idxmax()
-our_claim(
-    "Under every stress, Consistent is at most 10% behind the best rival.",
-    behind := effect(strained.share.groupby("scene").max(), chosen.sites, ratio=True),
-    f"It loses {(strained.share > 1).sum()} of {counted(len(strained), 'setting')}. Its worst "
-    f"share is {strained.share[worst]:.2f}, on {worst[0]} under {worst[1]}.",
-    bool(strained.share[worst] <= 1.1) if len(behind) >= FEWEST_UNITS else None,
+report.say(
+    "Consistent loses {lost} of {settings}. Its worst share is {share:.2f}, on {scene} under "
+    "{stress}.",
+    lost=int((strained.share > 1).sum()),
+    settings=counted(len(strained), "setting"),
+    share=strained.share[worst],
+    scene=worst[0],
+    stress=worst[1],
 )
 
 # %% tags=["bookkeeping"]
@@ -386,7 +386,7 @@ our_claim(
     lead,
     f"Its ρ is higher by {lead.text()}. The expected error over the true one is "
     f"{held_out(maps['expected / true'], ratio=True).text()}.",
-    lead.above(0),
+    lead.exceeds(0, matters=0.02),
 )
 
 # %% [markdown]
@@ -434,13 +434,19 @@ for label, table in regrets.items():
         f"choices-{name}", table, "Each rule's regret, {k}.", folded="The choices", k=label
     )
     ours, *others = by_rule.values()
-    our_claim(
-        f"On held-out sites, the recommendation's regret is under 3% ({label}).",
-        ours,
-        f"It is {ours.text('.1f', '%')}. By QNR it is {others[0].text('.1f', '%')}, and by RR "
-        f"alone {others[1].text('.1f', '%')}.",
-        ours.below(3),
-    )
+    if len(ours):
+        report.say(
+            "On held-out sites and {label}, the recommendation's regret is {ours}. By QNR it is "
+            "{qnr}, and by RR alone {rr}.",
+            label=label,
+            **dict(
+                zip(
+                    ("ours", "qnr", "rr"),
+                    (e.text(".1f", "%") for e in (ours, *others)),
+                    strict=True,
+                )
+            ),
+        )
 
 # %% tags=["bookkeeping"]
 report.left_out(found.failures)

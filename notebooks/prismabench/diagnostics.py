@@ -192,6 +192,7 @@ report.table("change", of_scenes("change", "FR"), "Mean Δ on each scene, in per
 # pixels change alike and 0.1 if only a tenth do, however large the change.
 
 # %%
+said, outcomes = [], []
 for column, how in {"change": "more", "coverage": "more pervasively"}.items():
     four = of_scenes(column, "FR").reindex(columns=AGGRESSIVE + CONSERVATIVE)
     bold = four[AGGRESSIVE].prod(axis=1, skipna=False) ** 0.5
@@ -201,12 +202,14 @@ for column, how in {"change": "more", "coverage": "more pervasively"}.items():
         f"{column}-ratios", ratios, f"ratio of {column}", caption, threshold=1, logx=True, how=how
     )
     ours = ", and ".join(f"{name}'s times {each.text()}" for name, each in ratios.items())
-    report.claim(
-        f"BT-H and MF change the input {how} than HySURE and ρ-PNN do.",
-        source="PRISMABench §5.3, Fig. 4",
-        holds=all_of(*(each.above(1) for each in ratios.values())),
-        **grounds(f"Their {column} is {ours}.", four.sum(axis=1, skipna=False), "all four methods"),
-    )
+    said.append(f"Their {column} is {ours}.")
+    outcomes += [each.exceeds(1, matters=0.05) for each in ratios.values()]
+report.claim(
+    "BT-H and MF change the input more, and more pervasively, than HySURE and ρ-PNN do.",
+    source="PRISMABench §5.3, Fig. 4",
+    holds=all_of(*outcomes),
+    **grounds(" ".join(said), four.sum(axis=1, skipna=False), "all four methods"),
+)
 
 # %% [markdown]
 # ## What happens where the PAN is blind?
@@ -339,7 +342,7 @@ ours = (
 report.claim(
     "Methods do better in the PAN's own bands than in the SWIR.",
     source="PRISMABench §5.3, §5.4",
-    holds=removed["difference"].above(0),
+    holds=removed["difference"].exceeds(0, matters=0.02),
     **grounds(ours, by_part["difference"].median(axis=1), SWIR_NEEDS, BY_TRUTH),
 )
 
@@ -400,7 +403,7 @@ measured = three.sum(skipna=False) if all(map(len, judged.values())) else pd.Ser
 report.claim(
     "MF is a specialist, and R-PNN and ρ-PNN are generalists: its standing varies more.",
     source="PRISMABench §4.3, Fig. 5",
-    holds=all_of(*(gap.above(0) for gap in judged.values())),
+    holds=all_of(*(gap.exceeds(0, matters=0.1) for gap in judged.values())),
     **grounds(ours, measured, "all three methods, on at least two sites"),
 )
 

@@ -294,7 +294,7 @@ report.claim(
     source="PRISMABench §4.2",
     theirs="No figure. Our reading: the true cube is charged less.",
     ours=f"The truth's score changes by {pooled.text('+.2f')}. {each}" if len(once) else NEEDS,
-    holds=pooled.below(0),
+    holds=opposite(pooled.exceeds(0, matters=0.01)),
     **report.fusion_basis(chosen.select(once.index)),
 )
 

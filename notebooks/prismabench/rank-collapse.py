@@ -150,25 +150,22 @@ report.figure(
 
 # %%
 report.claim(
-    "The rank correlation of 0.22 over 21 methods is not statistically significant.",
+    "A ρ of 0.22 over 21 methods shows a near-complete collapse.",
     source="PRISMABench §5.2",
-    theirs="ρ = 0.22, p > 0.05",
-    ours=str(theirs),
-    holds=theirs.p_value > 0.05,
+    theirs=f"ρ = 0.22, p > 0.05. Our reading: the true ρ is below {POOR:.2f}.",
+    ours=f"It is indeed not significant: {theirs}. But {theirs.n} methods allow anything from "
+    f"{theirs.low:.2f} to {theirs.high:.2f}.",
+    holds=theirs.below(POOR),
     evidence="arithmetic",
 )
-for words, where, limit in (
-    ("that the RR rank is a limited predictor", "abstract", LIMITED),
-    ("a near-complete collapse", "§5.2", POOR),
-):
-    report.claim(
-        f"A ρ of 0.22 over 21 methods shows {words}.",
-        source=f"PRISMABench {where}",
-        theirs=f"ρ = 0.22. Our reading: the true ρ is below {limit:.2f}.",
-        ours=f"{theirs.n} methods allow anything from {theirs.low:.2f} to {theirs.high:.2f}.",
-        holds=theirs.below(limit),
-        evidence="arithmetic",
-    )
+report.claim(
+    "A ρ of 0.22 over 21 methods shows that the RR rank is a limited predictor.",
+    source="PRISMABench abstract",
+    theirs=f"ρ = 0.22. Our reading: the true ρ is below {LIMITED:.2f}.",
+    ours=f"The interval ends at {theirs.high:.2f}.",
+    holds=theirs.below(LIMITED),
+    evidence="arithmetic",
+)
 
 # %% tags=["bookkeeping"]
 report.claim(
@@ -257,15 +254,14 @@ if len(found):
     built_in = len(set(found.methods) & set(ps.METHODS))
     basis = report.fusion_basis(chosen.select(found.scenes), steps, published, built_in)
 is_theirs = (reduced_index, full_index) == (stated["reduced_index"], stated["full_index"])
-for word, where, limit in (("poor", "§5.2", POOR), ("limited", "abstract", LIMITED)):
-    report.claim(
-        f"A method's RR rank is a {word} predictor of its FR rank.",
-        source=f"PRISMABench {where}" if is_theirs else "Other indices than the paper's",
-        theirs=f"ρ = 0.22 for ERGAS against D_λ. Our reading: ρ is below {limit:.2f}.",
-        ours=ours,
-        holds=found.below(limit),
-        **basis,
-    )
+report.claim(
+    "A method's RR rank is a poor predictor of its FR rank.",
+    source="PRISMABench §5.2" if is_theirs else "Other indices than the paper's",
+    theirs=f"ρ = 0.22 for ERGAS against D_λ. Our reading: ρ is below {POOR:.2f}.",
+    ours=ours,
+    holds=found.below(POOR),
+    **basis,
+)
 
 # %% tags=["bookkeeping"]
 shown = real or runs.scenes
@@ -311,15 +307,9 @@ lead = agreement(loss, legs["data alone"], less=legs["index alone"], methods=tra
 report.effects("steps", parts, "ρ", "Agreement over each step. What it lacks of 1 is its cost.")
 caption = "Right of the line, the change of index costs more agreement than the change of data."
 report.effects("steps-lead", {"difference": lead}, "data's ρ less index's ρ", caption, threshold=0)
-report.claim(
-    "The change of index costs more agreement than the change from reduced to real data.",
-    source="The two steps",
-    ours=" ".join(f"{name.capitalize()}: ρ = {part.text()}." for name, part in parts.items())
-    + f" The data's ρ less the index's: {lead.text('+.2f')}.",
-    holds=lead.above(0),
-    evidence="experiment" if len(lead) else "none",
-    data=", ".join(lead.scenes),
-)
+if len(lead):
+    said = " ".join(f"{name.capitalize()}: ρ = {part.text()}." for name, part in parts.items())
+    report.say("{said} The data's ρ less the index's is {lead}.", said=said, lead=lead.text("+.2f"))
 
 # %% [markdown]
 # On a real pair, the second step can only show whether an FR index carries over, not whether true
@@ -385,7 +375,7 @@ for error in (DETAIL, "ERGAS"):
 pooled = pd.concat([table for name, table in judged.items() if name != "ideal PAN"])
 
 
-def follows_detail(name, text, source, threshold, rival=None):
+def follows_detail(name, threshold, rival=None):
     less, axis = rival and (rival, DETAIL), "ρ with the detail error"
     axis += f", less that of {rival}" if rival else ""
     found = {r: agreement(pooled, (r, DETAIL), less=less) for r in READINGS}
@@ -402,15 +392,17 @@ def follows_detail(name, text, source, threshold, rival=None):
             chosen.select(first.scenes), steps, published, len(first.methods)
         )
     holds = opposite(all_of(*(each.below(threshold) for each in found.values())))
-    report.claim(text, source=source, ours=ours, holds=holds, **basis)
+    return {"ours": ours, "holds": holds, **basis}
 
 
 # %%
 text = "D_ρ^PAN measures how well a fusion restores the detail in the PAN's bands."
-follows_detail("follows-detail", text, "PRISMABench §4.2", POOR)
-for rival, label in (("D_rho", "D_ρ"), ("D_s", "D_s"), ("QNR", "QNR")):
-    text = f"D_ρ^PAN is a more reliable measure of that detail than {label}."
-    follows_detail(f"follows-against-{rival}", text, "PRISMABench §1, §4.2", 0, rival)
+report.claim(text, source="PRISMABench §4.2", **follows_detail("follows-detail", POOR))
+against = [follows_detail(f"follows-against-{n}", 0, n) for n in ("D_rho", "D_s", "QNR")]
+together = {"ours": " ".join(dict.fromkeys(each["ours"] for each in against))}
+together["holds"] = all_of(*(each["holds"] for each in against))
+text = "D_ρ^PAN is a more reliable measure of that detail than D_ρ, D_s and QNR."
+report.claim(text, source="PRISMABench §1, §4.2", **against[0] | together)
 
 # %% [markdown]
 # ## What does Table 2 show, or a table of yours?

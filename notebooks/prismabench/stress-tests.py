@@ -54,7 +54,7 @@ import numpy as np
 import pandas as pd
 from illposed import InputError, plots, report
 from illposed import pansharpening as ps
-from illposed.evidence import all_of, counted, effect
+from illposed.evidence import counted, effect
 from illposed.pansharpening import studies
 
 report.begin(seed)
@@ -344,13 +344,8 @@ report.claim(
 fall = effect(to_index["none"].values - seen.values)  # or it may have been that low all along
 ours = f"ERGAS without stress against D_λ: ρ = {seen.text()} with all four, and "
 ours += f"{to_index['none'].text()} with none. It falls by {fall.text()}."
-basis = grounds("D_lambda", ours)
-report.claim(
-    f"These four stresses bring the rank correlation of ERGAS and D_λ below {COLLAPSED}.",
-    source="this project, after PRISMABench §5.2",
-    holds=all_of(seen.below(COLLAPSED), fall.above(0)),
-    **basis | ({} if basis["evidence"] == "none" else {"evidence": "experiment", "departures": []}),
-)
+if len(seen):
+    report.say("{ours}", ours=ours)
 
 # %% [markdown]
 # ## What we found

@@ -201,14 +201,11 @@ report.figure(
     "Row i shows where patch i attends. The first two maps are the same, and the last two are not.",
     taken_from=photos,
 )
-report.claim(
-    "The bound carries over to attention with a given query-key matrix.",
-    source="our reading of TRUST §3.3",
-    ours=f"With δ = 0, plain attention is kept ({plain:.0e}), but with a query-key matrix "
-    f"{learned:.0%} of the attention moves.",
-    holds=learned < 0.05,
-    evidence="experiment",
-    data="a counter-example on one picture",
+report.say(
+    "With δ = 0, plain attention is kept ({plain:.0e}), but with a query-key matrix {learned:.0%} "
+    "of the attention moves. So the bound does not carry over to a given query-key matrix.",
+    plain=plain,
+    learned=learned,
 )
 
 # %% [markdown]

@@ -128,19 +128,22 @@ for full in (LITERAL, LINEAR) if changes else ():
 # %%
 for text, source, names in (
     ("The loss with SSIM is better than ℓ2 and ℓ2 + ℓ1.", "Table 2", ["l2", "l2+l1"]),
-    ("Removing even one skip makes the result worse.", "Table 3", ["two skips", "one skip"]),
-    ("Removing all skips makes the result worse.", "Table 3", ["no skips"]),
+    (
+        "Removing any skips makes the result worse.",
+        "Table 3",
+        ["two skips", "one skip", "no skips"],
+    ),
     ("Guiding the skips by attention helps.", "§3.2", ["no gate"]),
     ("Attention improves the result.", "§3.3, §5", ["no attention"]),
 ):
-    printed = (theirs.PSNR.reindex(names) - theirs.PSNR.full).dropna()
+    printed = (theirs.PSNR.full - theirs.PSNR.reindex(names)).dropna()
     report.claim_lead(
         *(result, text, LITERAL, [f"{LITERAL}, {name}" for name in names], ["PSNR", "SSIM"]),
         source=f"TRUST {source}",
-        theirs=", ".join(f"{name} {gap:+.1f} dB" for name, gap in printed.items()),
+        theirs=", ".join(f"against {name}: {gap:+.1f} dB" for name, gap in printed.items()),
     )
-ours = "Our linear skip is better than the literal one."
-report.claim_lead(result, ours, LINEAR, [LITERAL], ["PSNR", "SSIM"], source="this project")
+gain = result.effect(LINEAR, LITERAL).text("+.2f", " dB")
+report.say("Our linear skip changes the literal network's PSNR by {gain}.", gain=gain)
 
 # %% [markdown]
 # ## Attention, or patches that line up?
@@ -204,12 +207,7 @@ report.claim_lead(
     *("Patch-MLP", [LITERAL], ["PSNR", "SSIM"]),
     source="this project",
 )
-report.claim_lead(
-    aligned,
-    "A patch stem takes U-Net past the paper's TRUST.",
-    *("U-Net-stem", [LITERAL], ["PSNR", "SSIM"]),
-    source="this project",
-)
+
 
 # %% [markdown]
 # ## Does pretraining help?

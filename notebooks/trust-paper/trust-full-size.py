@@ -189,7 +189,7 @@ if optics_steps:
         f"Attention computed on y highlights the support of x, in {which}.",
         source="TRUST §3.3, Fig. 3",
         ours=f"The AUC is {auc.text()}, and the gain over the control {gain.text('+.2f')}.",
-        holds=all_of(auc.above(0.5), gain.above(0)),
+        holds=all_of(auc.exceeds(0.5, matters=0.02), gain.exceeds(0, matters=0.02)),
         **report.recovery_basis(seen),
     )
 

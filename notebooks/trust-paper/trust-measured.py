@@ -237,12 +237,10 @@ if glass:
 if glass:
     best = psnr.mean().idxmax()
     lead = effect(psnr[best] - result.scores["Floor"][0].PSNR, unit="image")
-    report.claim(
-        "Through another diffuser, no model is even 1 dB above the floor.",
-        source="this project",
-        ours=f"The best, {best}, is at {lead.text('+.2f', ' dB')}.",
-        holds=lead.below(1),
-        **report.recovery_basis(result),
+    report.say(
+        "Through the other diffuser, the best model is {best}, at {lead} from the floor.",
+        best=best,
+        lead=lead.text("+.2f", " dB"),
     )
 
 # %% tags=["bookkeeping"]

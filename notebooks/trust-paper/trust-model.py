@@ -230,7 +230,7 @@ report.claim(
     "Attention computed on y highlights the support of x, in a small encoder.",
     source="TRUST §3.3, Fig. 3",
     ours=f"The AUC is {auc.text()}, and the gain over the control {gain.text('+.2f')}.",
-    holds=all_of(auc.above(0.5), gain.above(0)),
+    holds=all_of(auc.exceeds(0.5, matters=0.02), gain.exceeds(0, matters=0.02)),
     **report.recovery_basis(result),
 )
 
@@ -270,7 +270,7 @@ report.claim(
     ours="The stages explain "
     + ", ".join(f"{share:.0%}" for share in explained.mean())
     + " of x's variance.",
-    holds=all_of(*(gain.above(0) for gain in gains)),
+    holds=all_of(*(gain.exceeds(0, matters=0.005) for gain in gains)),
     **report.recovery_basis(result),
 )
 

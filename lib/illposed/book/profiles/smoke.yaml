@@ -43,7 +43,7 @@ chapters:
     methods: [EXP, GSA, MF]
     tile: 72
   modern-methods:
-    tile: 72
+    tile: 60
   trust-photos:
     keep: [1.0, 0.25]
     methods: [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
