@@ -55,7 +55,7 @@ chapters:
     rate_factors: [1]
     pairs: 2000
     methods: *networks
-    with_many: []
+    with_many: [TRUST-literal]
     size: 128
     batch_size: 2
   trust-optics:
