@@ -439,13 +439,9 @@ for label, table in regrets.items():
             "On held-out sites and {label}, the recommendation's regret is {ours}. By QNR it is "
             "{qnr}, and by RR alone {rr}.",
             label=label,
-            **dict(
-                zip(
-                    ("ours", "qnr", "rr"),
-                    (e.text(".1f", "%") for e in (ours, *others)),
-                    strict=True,
-                )
-            ),
+            ours=ours.text(".1f", "%"),
+            qnr=others[0].text(".1f", "%"),
+            rr=others[1].text(".1f", "%"),
         )
 
 # %% tags=["bookkeeping"]

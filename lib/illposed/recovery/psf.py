@@ -67,6 +67,14 @@ def offset_of(psf: Tensor) -> list[int]:
     return shifts if any(abs(n) > r for n, r in zip(shifts, reach, strict=True)) else [0, 0]
 
 
+def tidied(psf: Tensor) -> tuple[Tensor, Tensor, list[int]]:
+    """A measured PSF without its dark level and offset, and those two."""
+    if (dark := dark_level(psf)).any():
+        psf = without_grain(psf - dark)
+    offset = offset_of(psf)
+    return psf.roll(offset, (1, 2)), dark, offset
+
+
 def normalised(psf: Tensor) -> Tensor:
     """Each channel sums to 1, since its exposure is arbitrary. An edge filter stays as it is."""
     total = psf.sum(dim=(1, 2), keepdim=True)

@@ -13,18 +13,9 @@ from illposed._core.errors import InputError
 from illposed.recovery.given import Function, Operator
 from illposed.recovery.instruments.base import Instrument
 from illposed.recovery.operators import from_blocks, to_blocks
-from illposed.recovery.psf import (
-    channels_first,
-    convolving,
-    dark_level,
-    normalised,
-    offset_of,
-    reach_of,
-    without_grain,
-)
+from illposed.recovery.psf import Size, channels_first, convolving, normalised, reach_of, tidied
 from illposed.recovery.tasks.task import as_images
 
-Size = tuple[int, ...]
 LENSLESS_PIXELS = 2**17  # a larger capture is binned by default
 _PHASE_CYCLES = 8.0  # across the image: the width of the blur that estimates its phase
 
@@ -103,17 +94,16 @@ def _blurred(y: Tensor, psf: Tensor, shape: Size | None, binning: int) -> Proble
             f"A PSF of {tuple(psf.shape)} cannot give measurements of {tuple(y.shape[1:])} "
             "(channel, y, x). Both must be real, and the PSF needs one channel or as many."
         )
-    notes, dark = [], dark_level(psf)
+    notes, (psf, dark, offset) = [], tidied(psf)
     if dark.any():
         # A PSF of the capture's size came from the same sensor.
         is_shared = psf.shape[1:] == y.shape[2:] and bool(
             (y.flatten(2).median(2)[0] > dark.flatten()).all()
         )
-        psf, y = without_grain(psf - dark), y - dark * is_shared
+        y = y - dark * is_shared
         both = " and from the measurements" if is_shared else ""
         notes.append(f"A dark level of {float(dark.mean()):.4g} was taken from the PSF{both}.")
-    if any(offset := offset_of(psf)):
-        psf = psf.roll(offset, (1, 2))
+    if any(offset):
         notes.append(
             f"The PSF lay off its middle, and was moved by {offset} pixels (down, across)."
         )

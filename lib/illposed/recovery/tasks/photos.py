@@ -1,7 +1,6 @@
 """Photographs, with every 16×16 patch scrambled by one orthonormal map."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -95,7 +94,7 @@ def _pictures_in(
     job = f"Training on {pairs:,} crops of {size} pixels"
     require_memory(4 * (3 if colour else 1) * pixels, job, "Lower `pairs` or `size`.")
     if not data:
-        return _open_photos(tuple(paths), _short_side(size), colour)
+        return _open_photos(tuple(paths), size, colour)
     pictures = without_copies(load_photos(paths, size, colour, skipped))
     if data == "imagenet":  # TRUST resizes each picture as a whole
         return {name: [resized(p, (size, size)) for p in each] for name, each in pictures.items()}
@@ -103,21 +102,16 @@ def _pictures_in(
 
 
 @lru_cache(4)  # a chapter asks for them several times, and they never change
-def _open_photos(paths: tuple[Path, ...], side: int, colour: bool) -> dict[str, list[Tensor]]:
-    return without_copies(_read(paths, side, colour))
+def _open_photos(paths: tuple[Path, ...], size: int, colour: bool) -> dict[str, list[Tensor]]:
+    return without_copies(load_photos(list(paths), size, colour))
 
 
 def load_photos(
     paths: list[Path], size: int, colour: bool, skipped: dict[str, str] | None = None
 ) -> dict[str, list[Tensor]]:
     """Pictures at the paper's scale, about 224 pixels on the short side."""
-    return _read(paths, _short_side(size), colour, skipped)
-
-
-def _read(
-    paths: Sequence[Path], side: int, colour: bool, skipped: dict[str, str] | None = None
-) -> dict[str, list[Tensor]]:
-    read = read_pictures(list(paths), 3 if colour else 1, skipped)
+    side = _short_side(size)
+    read = read_pictures(paths, 3 if colour else 1, skipped)
     return {
         str(path): [with_short_side(torch.from_numpy(page), side) for page in pages]
         for path, pages in read
