@@ -72,14 +72,16 @@ def test_a_refusal_names_its_cause_and_writes_nothing(command, options, cause):
     assert code == 2 and cause in errors and not list(Path().glob("o/*"))
 
 
-def test_train_simulates_pairs_from_pictures_and_an_operator(command):
+@pytest.mark.parametrize("frame", [0, ((1, 18), (15, 2))])  # a bead may lie anywhere in its picture
+def test_train_simulates_pairs_from_pictures_and_an_operator(command, frame):
     Path("pictures").mkdir()
     for n, x in enumerate(pictures(11, 40, 40)):
         Image.fromarray((255 * x).astype(np.uint8)).save(f"pictures/{n}.png")
-    np.save("psf.npy", COMET)
+    psf = np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256 if frame else COMET
+    np.save("psf.npy", np.pad(psf, frame))
     options = "--psf", "psf.npy", "--method", "Ridge", "-p", "size", "24", "-p", "pairs", "60"
     code, said, errors = command("train", "pictures", "--out", "m.safetensors", *options)
     assert code == 0 and "simulated with 1.0% noise" in said + errors, errors
     x = pictures(1, 24, 24, seed=5)[0]
-    y = ndimage.convolve(x, COMET, mode="constant")
+    y = ndimage.convolve(x, psf, mode="constant")
     assert error(recovery.load_model("m.safetensors")(y), x) < error(y, x) / 4

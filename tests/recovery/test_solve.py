@@ -63,9 +63,10 @@ def test_a_bead_anywhere_in_a_noisy_frame_serves_as_the_psf(place):
     assert error(x, X) < 0.7 * error(y, X)
 
 
-def test_a_psf_that_is_far_too_wide_is_refused():
+@pytest.mark.parametrize("side", [9, 21])
+def test_a_psf_that_is_too_wide_is_refused(side):
     with pytest.raises(ValueError, match="in a pattern"):
-        solve(CAMERA[None, 30:94, 30:94], Operator(psf=np.ones((21, 21))))
+        solve(CAMERA[None, 30:94, 30:94], Operator(psf=np.ones((side, side))))
 
 
 def error(estimate, x):

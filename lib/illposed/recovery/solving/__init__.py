@@ -14,7 +14,7 @@ from illposed.recovery.model import DIMS, as_tensor
 from illposed.recovery.solving.admm import PRIORS, Solution, solved
 from illposed.recovery.solving.problems import problem_of
 
-MOST_UNEXPLAINED, MOST_PATTERN, SUSPECT_PATTERN = 0.5, 0.05, 0.015  # of a measurement's variance
+MOST_UNEXPLAINED, MOST_PATTERN = 0.5, 0.015  # of a measurement's variance
 _PIXELS_AT_ONCE = 2**16
 _COPIES = 150  # of an image, in the denoiser's layers and the solver
 
@@ -85,9 +85,7 @@ def solve(
             "and that they hold more than noise."
         )
     signs = {"noise": found.noise, "residual": found.residual}
-    signs["explained"] = (found.unexplained <= MOST_UNEXPLAINED) & (
-        found.pattern <= SUSPECT_PATTERN
-    )
+    signs["explained"] = (found.unexplained <= MOST_UNEXPLAINED) & (found.pattern <= MOST_PATTERN)
     return xr.DataArray(
         problem.image(found.x).numpy(),
         {key: ("image", each.numpy()) for key, each in signs.items()},

@@ -77,7 +77,7 @@ def _simulation(operator: Operator, shape: tuple[int, ...]) -> tuple[Function, t
         if len(psf) not in (1, shape[0]):
             raise InputError(f"Your PSF has {len(psf)} channels. For three, set `colour` to true.")
         shape = shape if max(psf.shape[1:]) <= shape[1] else (shape[0], *psf.shape[1:])
-        return psfs.convolving(psfs.normalised(psf - psfs.dark_level(psf)), shape, shape[1:]), shape
+        return psfs.convolving(psfs.normalised(psfs.tidied(psf)[0]), shape, shape[1:]), shape
     if operator.kind == "matrix":
         rows, columns = values.shape[-2:]
         side, block = math.isqrt(columns), math.isqrt(rows)
