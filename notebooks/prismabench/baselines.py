@@ -485,7 +485,9 @@ for index, (names, leads) in judged.items():
     outcomes += [lead.exceeds(0, matters=0.002) for lead in leads.values()]
     rival = min(leads, key=lambda name: np.nan_to_num(leads[name].mean))
     if len(names):
-        said.append(f"In {index}, {winners[index]} leads {rival} by {leads[rival].text('+.4f')}.")
+        said.append(
+            f"{winners[index]}'s margin over {rival} in {index}: {leads[rival].text('+.4f')}."
+        )
         used |= set(names)
 report.claim(
     "Of the six methods, rho-PNN has the best D_lambda, R-PNN the best QNR, and MF the best "

@@ -266,7 +266,7 @@ for kind, result in results.items():
         lead = result.effect("Unrolled", rival).text("+.2f", " dB")
         leads[f"On {result.task.name}, against {rival}: {lead}."] = result.lead("Unrolled", rival)
 report.claim(
-    "Unrolled is above its best rival on every task.",
+    "Unrolled is above its best rival on every task of this run.",
     source="this project",
     ours=" ".join(leads),
     holds=all_of(*leads.values()),

@@ -234,8 +234,8 @@ for result in results:
 # %% [markdown]
 # ## Can we catch it without the truth?
 #
-# The result almost agrees with $y$, so the residual $y - A \hat x$ says little. A better question
-# is whether *other* images agree with $y$ too, and are dark where this one is bright.
+# The residual $y - A \hat x$ can point to a wrong image, but not to its pixels. For those we ask
+# whether *other* images agree with $y$ too, and are dark where this one is bright.
 #
 # So a second network learns, from $y$ alone, the chance that each pixel is dark. Its training set
 # is wider on purpose: the same training digits, but slanted, moved and sometimes mirrored. It needs
@@ -309,7 +309,15 @@ report.figure(
     "The four inventions above, and below them the two digits that came out best.",
     taken_from="mnist",
 )
-report.table("aucs", aucs, "AUC on {n} test digits.", higher_is_better=True, digits=3, n=len(truth))
+report.table(
+    "aucs",
+    aucs,
+    "AUC on {n} test digits. The small network and the check had {steps:,} steps and one seed.",
+    higher_is_better=True,
+    digits=3,
+    n=len(truth),
+    steps=small_steps,
+)
 
 # %% [markdown]
 # ## What we found

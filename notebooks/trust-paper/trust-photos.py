@@ -219,7 +219,7 @@ report.source(recovery.omp, recovery.fista)
 # inverted, and ridge regression is exact up to rounding.
 #
 # Unless `equal_steps` is set, the claims compare the networks at about equal time, and Restormer
-# gets a fifth of the steps. That choice can decide the order. Hardly a pixel is invented on this
+# gets a fifth of the steps. That choice can decide the order. Few pixels are invented on this
 # task, so that claim is tested in [Can an invention be caught?](hallucination.ipynb).
 
 
