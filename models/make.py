@@ -1,7 +1,7 @@
 """`make models`: train what the book applies, one file after another.
 
 A file that exists is kept, and a training that was stopped goes on. Arguments choose the files
-whose paths contain any of them, or name chapters, so two processes can share the work.
+whose paths contain any of them, or name recipes, so two processes can share the work.
 """
 
 import sys
@@ -12,6 +12,7 @@ from pathlib import Path
 import denoiser
 import fusion
 import networks
+import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -44,9 +45,10 @@ def main(wanted: list[str]) -> None:
         train(unfinished)
         store_halved(unfinished, path)
         print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
-    for chapter in networks.CHAPTERS:
-        if not wanted or chapter in wanted:
-            networks.make(chapter, sys.stdout)
+    for name in networks.RECIPES:
+        is_affordable = name not in networks.NEED_A_GPU or torch.cuda.is_available()
+        if name in wanted or (not wanted and is_affordable):
+            networks.make(name)
 
 
 if __name__ == "__main__":

@@ -259,7 +259,6 @@ if rho:
         "We say that an index predicts a task only if the whole interval of ρ lies above 0.5. An "
         "interval takes at least four sites."
     )
-report.quote("downstream", "agreement", "ρ on the ten sites", keys=2)
 
 # %% [markdown]
 # If you have labels, judge methods on your own task: `illposed compare --label-map FILE` adds it

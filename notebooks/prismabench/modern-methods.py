@@ -330,7 +330,6 @@ for flaw in flaws:
         )
 if not against["ideal"][best].interval:
     report.say("An interval takes four sites, so these figures describe only {n}.", n=chosen.names)
-report.quote("modern-methods", "errors", "ERGAS on the ten sites")
 
 # %% [markdown]
 # These are small baselines, one for each idea, and their models have seen only photographs. A model

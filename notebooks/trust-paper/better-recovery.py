@@ -158,7 +158,6 @@ report.table(
     higher_is_better={"Ridge": True, "by hand": True},
 )
 report.figure(pictures[2:], "The operators, as the pairs reveal them.", taken_from=[])
-report.quote("better-recovery", "instruments", "the same with a 256-pixel sensor")
 
 # %%
 gaps = (structures.Ridge - structures["by hand"]).drop("lensless, cropped")
@@ -282,7 +281,6 @@ report.table(
     higher_is_better={"gain, dB": True},
     folded=len(gains) == 1,
 )
-report.quote("better-recovery", "gains", "the gain on every task", keys=2)
 report.source(type(results[task_names[0]].models["Unrolled"].module.refiner))
 
 # %%
@@ -394,9 +392,6 @@ report.claim(
     evidence="experiment",
     data=", ".join(models),
 )
-
-# %% tags=["bookkeeping"]
-report.quote("better-recovery", "flags", "the percent that is unfamiliar")
 
 # %% [markdown]
 # A changed exposure often passes. That is as it should be where the instrument is linear: twice

@@ -116,7 +116,6 @@ if (n := len(d)) >= 4:
 # %% tags=["bookkeeping"]
 report.describe_task(task, examples=0)
 report.show_scores("ablations", result)
-report.quote("trust-ablations", "ablations", "every ablation")
 for full in (LITERAL, LINEAR) if changes else ():
     gaps = pd.Series({change: result.gap(f"{full}, {change}", full) for change in changes})
     clear = [change for change in changes if result.beats(full, f"{full}, {change}") is not None]
@@ -191,7 +190,6 @@ report.table(
     "PSNR; a dash was not run.",
     higher_is_better=True,
 )
-report.quote("trust-ablations", "alignment", "PSNR of the controls", higher_is_better=True)
 shown = report.pictured(aligned)
 report.show_row(
     shown.task,
@@ -235,7 +233,6 @@ if pretrained:
 if pretrained:
     report.show_scores("pretraining", started)
     report.show_curves(started)
-report.quote("trust-ablations", "pretraining", "the pretraining ablation")
 
 # %%
 report.claim_lead(

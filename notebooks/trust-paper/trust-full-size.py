@@ -143,9 +143,6 @@ if photo_steps:
 else:
     report.claim(text, source="TRUST §4.2, Table 1", ours="It was not trained.", evidence="none")
 
-# %% tags=["bookkeeping"]
-report.quote("trust-full-size", "scores", "the paper's network at its real size")
-
 # %% [markdown]
 # In the edition, 400 steps leave both networks' pictures blurred. A curve flattens as the learning
 # rate runs down, which does not mean that it has converged. And the two get equal steps, not equal
@@ -192,11 +189,6 @@ if optics_steps:
         holds=all_of(auc.exceeds(0.5, matters=0.02), gain.exceeds(0, matters=0.02)),
         **report.recovery_basis(seen),
     )
-
-# %% tags=["bookkeeping"]
-report.quote(
-    "trust-full-size", "attention", "how well the real encoder's attention finds the object"
-)
 
 # %% [markdown]
 # ## What we found

@@ -115,7 +115,6 @@ if rounds:
     report.show_curves(blocks)
 else:
     report.note("**The block camera could not be fetched**, so this run has no results on it.")
-report.quote("trust-measured", "block-camera", "every network, on the block camera")
 
 
 # %% [markdown]
@@ -159,9 +158,6 @@ if glass:
 elif diffusers:
     report.note("**The diffusers could not be fetched**, so this run has no results on them.")
 
-# %% tags=["bookkeeping"]
-report.quote("trust-measured", "diffuser", "every network, on the diffuser")
-
 # %% [markdown]
 # ## Are the pairs right?
 #
@@ -194,13 +190,6 @@ if pairing:
         "PSNR. Neighbouring blocks are a little alike; digits are not.",
         higher_is_better=True,
     )
-report.quote(
-    "trust-measured",
-    "pairing",
-    "PSNR with the pairs as inferred, and shifted",
-    higher_is_better=True,
-    keys=2,
-)
 
 # %% [markdown]
 # ## What if the glass is changed?
@@ -242,11 +231,6 @@ if glass:
         best=best,
         lead=lead.text("+.2f", " dB"),
     )
-
-# %% tags=["bookkeeping"]
-report.quote(
-    "trust-measured", "other-diffuser", "PSNR through the other diffuser", higher_is_better=True
-)
 
 # %% [markdown]
 # ## What we found

@@ -150,7 +150,6 @@ assert np.isfinite(result.table.PSNR).all()
 
 # %% tags=["bookkeeping"]
 report.show_scores("scores", result)
-report.quote("trust-mri", "scores", "every network, on MRI")
 
 
 # %%

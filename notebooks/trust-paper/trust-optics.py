@@ -141,7 +141,6 @@ result = recovery.compare(task, rows, repeats, device)
 
 # %% tags=["bookkeeping"]
 report.show_scores("scores", result)
-report.quote("trust-optics", "scores", "every network, on optics")
 report.show_estimates(result)
 report.show_training("scores", result)
 report.save_network(result, "optics")

@@ -203,8 +203,6 @@ for share, each in results.items():
     report.show_scores(name, each)
     report.show_estimates(each)
     report.show_training(name, each)
-for percent in (25, 100):
-    report.quote("trust-photos", f"scores-{percent}", f"every network, on photos {percent}%")
 report.show_hallucinations(result)
 report.save_network(result, "photos")
 report.source(recovery.omp, recovery.fista)

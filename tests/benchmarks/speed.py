@@ -1,6 +1,6 @@
 """Times as multiples of one copy of a 159×600×600 cube, all in this process.
 
-python tests/benchmarks/speed.py [NAME...]
+python tests/benchmarks/speed.py [cuda] [NAME...]
 """
 
 import statistics
@@ -44,10 +44,10 @@ def r_pnn_step(scene):
     return lambda: zero_shot.tune(task, optimiser, whole, 1, 0.5, "tuning", INHERITED, band=0)
 
 
-def inference(method, scene, folder):
+def inference(method, scene, folder, device):
     path, part = folder / f"{method}.safetensors", scene.middle(12)
     ps.fuse(part, method, steps=2, save_weights=path, device="cpu")
-    return lambda: ps.fuse(scene, method, weights=path, device="cpu")
+    return lambda: ps.fuse(scene, method, weights=path, device=device)
 
 
 def gdal_brovey(scene, folder):
@@ -73,7 +73,7 @@ def gdal_brovey(scene, folder):
     return read
 
 
-def cases(folder, side=600):
+def cases(folder, side=600, device="cpu"):
     """name: (what is allowed, in copies; a function that prepares the call)"""
     from sklearn.linear_model import orthogonal_mp_gram
     from torchmetrics.functional import image as theirs
@@ -86,10 +86,10 @@ def cases(folder, side=600):
     gram, matches = atoms @ atoms.T, torch.randn(side**2 // 90, 64) @ atoms.T
 
     def scoring(*names):
-        return lambda: lambda: ps.score(fused, scene, names, device="cpu")
+        return lambda: lambda: ps.score(fused, scene, names, device=device)
 
     def fusing(name, **options):
-        return lambda: lambda: ps.fuse(scene, name, device="cpu", **options)
+        return lambda: lambda: ps.fuse(scene, name, device=device, **options)
 
     def other(function, *arguments, **options):
         return None, lambda: lambda: function(*arguments, **options)
@@ -105,8 +105,8 @@ def cases(folder, side=600):
         "MF": (5, fusing("MF")),
         "HySURE": (300, fusing("HySURE")),
         "Consistent": (20, fusing("Consistent")),
-        "HSpeNet inference": (20, lambda: inference("HSpeNet", scene, folder)),
-        "ViT-head inference": (None, lambda: inference("ViT-head", scene, folder)),
+        "HSpeNet inference": (20, lambda: inference("HSpeNet", scene, folder, device)),
+        "ViT-head inference": (None, lambda: inference("ViT-head", scene, folder, device)),
         "Diffusion, one level": (None, fusing("Diffusion", levels=1)),
         "Diffusion, no prior": (None, fusing("Diffusion", prior=False)),
         "R-PNN step": (8, lambda: r_pnn_step(scene)),
@@ -129,12 +129,13 @@ def cases(folder, side=600):
 
 
 def main(names):
+    device = names.pop(0) if names[:1] == ["cuda"] else "cpu"
     torch.set_num_threads(2)
     torch.manual_seed(0)
     cube = torch.rand(159, 600, 600)
     print(f"{'':20}{'seconds':>9}{'copy, ms':>10}{'copies':>9}{'allowed':>9}")
     with tempfile.TemporaryDirectory() as folder:
-        for name, (allowed, prepare) in cases(Path(folder)).items():
+        for name, (allowed, prepare) in cases(Path(folder), device=device).items():
             if not names or name in names:
                 took, copy = seconds(prepare()), seconds(cube.clone, 7)
                 print(

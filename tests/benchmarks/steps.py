@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import torch
-from illposed.recovery import Design, training
+from illposed.recovery import Design, optimisers
 from illposed.recovery.methods import build_network
 from illposed.recovery.training import loss_of, place
 
@@ -17,7 +17,7 @@ def parts(name, width, repeats=20):
     y, x = torch.rand(2, 8, 1, 64, 64)
     network = build_network(name, (y.shape[1:], x.shape[1:]), False, Design(8, 2, width))
     place(network, torch.device("cpu"))
-    optimiser = training.build(network, "muon", 1e-4, 1e-4)
+    optimiser = optimisers.build(network, "muon", 1e-4, 1e-4)
     marks = []
     for _ in range(repeats):
         started = time.perf_counter()

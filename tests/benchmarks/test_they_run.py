@@ -43,3 +43,10 @@ def test_rivals(load, tmp_path, command):
 def test_stresses(load):
     table = load("stresses").measure("samson", [0], align=True, fast=True)
     assert len(table) == 8 and (table["over EXP"] < 1).all()
+
+
+def test_gpu(load):
+    gpu = load("gpu")
+    assert np.isfinite(
+        gpu.milliseconds("U-Net", *gpu.SMALL[:3], (2, 1, 16, 16), gpu.torch.device("cpu"))
+    )

@@ -9,9 +9,8 @@ import pytest
 from bs4 import BeautifulSoup
 from helpers.browser import needs_browser, new_page
 from helpers.chapters import CHAPTER, write_chapter
-from illposed._core.paths import shareable
+from illposed._core.paths import bundled, shareable
 from illposed.book import body, chapters, required_data, settings
-from illposed.report import quoting
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 
@@ -147,7 +146,7 @@ def test_missing_data_are_reported_before_any_chapter_starts(tmp_path, command, 
 
 
 def test_the_data_that_are_checked_are_those_that_the_edition_read():
-    ran = json.loads((quoting.folder() / "run.json").read_bytes())["chapters"]
+    ran = json.loads((bundled("reports") / "edition" / "run.json").read_bytes())["chapters"]
     values = settings.resolve(
         chapters.bundled_chapters(), settings.load_profile("thorough"), None, {}
     )

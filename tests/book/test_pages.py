@@ -44,7 +44,7 @@ def test_a_page_works_offline(tmp_path, command):
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
         )
         assert product.stem in page.inner_text(".ip-table")
-        assert not page.locator("main img:visible:not(.quoted img), img[src=x]").count()
+        assert not page.locator("main img:visible, img[src=x]").count()
         assert page.locator(".math:has(math)").count() == page.locator(".math").count() > 5
         assert not page.locator("mark, .stream").count()
 
@@ -65,8 +65,6 @@ def test_a_page_works_offline(tmp_path, command):
         with zipfile.ZipFile(download.value.path()) as zipped:
             assert zipped.read("metrics.ipynb") == (out / "notebooks/metrics.ipynb").read_bytes()
         assert shlex.split(page.inner_text(".command"))[-3:] == ["-p", "scenes", product.name]
-        assert "Not from this run" in page.inner_text(".ip-claim")
-        assert "The edition, not this run" in page.inner_text(".quoted")
 
         page.click("#fold")
         assert not page.locator("details.main[open]").count()

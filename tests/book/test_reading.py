@@ -5,10 +5,10 @@ import json
 import nbformat
 import pytest
 from helpers.browser import needs_browser, new_page
-from illposed.report import quoting
+from illposed._core.paths import bundled
 
 pytestmark = needs_browser
-EDITION = quoting.folder()
+EDITION = bundled("reports") / "edition"
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 844}
 WIDTHS = pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
 CONTRAST = """element => {

@@ -8,13 +8,12 @@ from urllib.parse import unquote
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from illposed._core.paths import PACKAGE
+from illposed._core.paths import PACKAGE, bundled
 from illposed.book import summaries
 from illposed.book.chapters import bundled_chapters
 from illposed.datasets.manifest import datasets
-from illposed.report import quoting
 
-EDITION = quoting.folder()
+EDITION = bundled("reports") / "edition"
 FILES = [path for path in EDITION.rglob("*") if path.is_file()]
 RUN = json.loads((EDITION / "run.json").read_bytes())
 NEWER_THAN_THE_EDITION = {"modern-methods", "downstream", "hallucination"}

@@ -8,7 +8,7 @@ import pytest
 import torch
 from illposed import evidence, recovery
 from illposed._core.errors import InputError
-from illposed.recovery import comparison, training
+from illposed.recovery import comparison, optimisers, training
 from illposed.recovery.comparison import Comparison, Entry, ablated, compare, entries, joined
 from illposed.recovery.fitting import untrained
 from illposed.recovery.networks.frame import Whitening
@@ -30,8 +30,7 @@ def test_muon_agrees_with_torchs_own_on_a_matrix(shape):
     torch.manual_seed(0)
     ours = nn.Linear(*shape, bias=False)
     start, theirs = ours.weight.detach().clone(), nn.Parameter(ours.weight.detach().clone())
-    first = training.build(ours, "muon", 0.01, 0.01)
-    first.param_groups[0]["lr"] = 0.01
+    first = optimisers.build(ours, "muon", 0.01, 0.01)
     second = torch.optim.Muon([theirs], 0.01, 0, 0.9, adjust_lr_fn="match_rms_adamw")
     for gradient in torch.randn(3, *start.shape):
         ours.weight.grad, theirs.grad = gradient.clone(), gradient.clone()
@@ -46,7 +45,7 @@ def test_muon_moves_a_convolution_along_its_gradients_polar_factor(layout):
     layer = nn.Conv2d(4, 8, 3).to(memory_format=layout)
     start, gradient = layer.weight.detach().clone(), torch.randn(8, 4, 3, 3)
     layer.weight.grad = torch.empty_like(layer.weight).copy_(gradient)
-    training.build(layer, "muon", 1, 1).step()
+    optimisers.build(layer, "muon", 1, 1).step()
     left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     moved = (start - layer.weight).flatten()
     assert torch.cosine_similarity(moved, (left @ right).flatten(), dim=0) > 0.97

@@ -14,6 +14,8 @@ from illposed.recovery.methods import About
 X = pictures(40, 16, 16)
 TASK = task_of(X[:, ::2, ::2], X)
 ENTRY = recovery.Entry("U-Net", recovery.Design(8), recovery.Schedule(3, 2))
+UNSHOWN = replace(ENTRY, method="Patch-MLP", keep_model=False, repeats=1)
+STAND_IN = task_of(X[:, ::2, ::2] ** 2, X**2)
 FILES = sorted(stored.FOLDER.rglob("*.safetensors"))
 
 
@@ -25,7 +27,8 @@ def shelf(tmp_path_factory):
         from networks import store
 
         for seed, fitting in enumerate(comparison.fittings(TASK, ENTRY, 2, "cpu")):
-            store(fitting, with_weights=not seed)
+            store(fitting, with_weights=not seed, stand_in=STAND_IN)
+        store(*comparison.fittings(TASK, UNSHOWN, 1, "cpu"), False, STAND_IN)
         yield
 
 
@@ -37,7 +40,7 @@ def test_a_stored_training_gives_what_a_new_one_would(shelf, monkeypatch):
     anew = compared(retrain=True)
     monkeypatch.setattr("illposed.recovery.fitting.train", None)
     found = compared()
-    assert (found.stored, anew.stored) == ({"net"}, set())
+    assert (list(found.stored), anew.stored) == (["net"], {})
     for ours, theirs in zip(found.scores["net"], anew.scores["net"], strict=True):
         np.testing.assert_allclose(ours.PSNR, theirs.PSNR, atol=0.01)
     np.testing.assert_allclose(found.estimates["net"], anew.estimates["net"], atol=1e-3)
@@ -46,7 +49,27 @@ def test_a_stored_training_gives_what_a_new_one_would(shelf, monkeypatch):
 def test_on_other_test_pairs_only_the_weights_count(shelf):
     noisy = replace(TASK.test, y=TASK.test.y + 0.01 * torch.randn_like(TASK.test.y))
     found = compared(replace(TASK, test=noisy))
-    assert found.stored == {"net"} and len(found.scores["net"]) == 1
+    assert "net" in found.stored and len(found.scores["net"]) == 1
+
+
+def test_on_the_stand_in_the_weights_are_applied_and_mere_scores_left_out(shelf, monkeypatch):
+    monkeypatch.setattr("illposed.recovery.fitting.train", None)
+    rows = {"net": ENTRY, "unshown": UNSHOWN}
+    assert list(recovery.compare(TASK, rows, 2, "cpu").stored) == ["net", "unshown"]
+    found = recovery.compare(STAND_IN, rows, 2, "cpu")
+    assert list(found.table.index) == ["Floor", "net"] and len(found.scores["net"]) == 1
+
+
+def test_a_training_is_announced_with_its_time_but_a_stored_or_cached_one_is_not(
+    shelf, monkeypatch, capsys
+):
+    monkeypatch.setattr(comparison, "_WORTH_AN_ESTIMATE", 1)
+    monkeypatch.setattr("illposed.recovery.fitting.step_seconds", lambda *_: 45.0)
+    longer = replace(ENTRY, schedule=replace(ENTRY.schedule, steps=4))
+    for entry, is_told in ((ENTRY, False), (longer, True), (longer, False)):
+        compared(entry=entry)
+        told = "Training 2 networks on pairs takes about 6 minutes".replace("pairs", TASK.name)
+        assert (told in capsys.readouterr().err) == is_told
 
 
 @pytest.mark.parametrize(
@@ -85,7 +108,7 @@ def test_the_packages_weights_still_give_their_stored_scores(monkeypatch):
         elif "report.begin" in cell:
             exec(cell.partition("\n")[2].partition("report.begin")[0], space)
     for result in space["results"]:
-        assert result.stored == set(space["methods"])
+        assert set(result.stored) == set(space["methods"])
         for name in result.stored:
             first = comparison.fittings(result.task, result.rows[name], 1, "cpu")[0]
             then = first.find_stored().outcome(result.task.test)["scores"]

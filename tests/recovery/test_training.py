@@ -6,7 +6,7 @@ import pytest
 import torch
 from illposed import recovery
 from illposed._core.errors import InputError
-from illposed.recovery import training
+from illposed.recovery import comparison, training
 from illposed.recovery.comparison import Comparison
 from illposed.recovery.fitting import untrained
 from illposed.recovery.methods import build_network
@@ -163,6 +163,23 @@ def test_cuda_agrees_with_the_cpu(task, method):
         recovery.fit(task, method, SMALL, exact, device=d)(task.test.y) for d in ("cpu", "cuda")
     )
     assert abs(cuda - cpu).mean() < 0.01
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("instrument", ["camera", "cropped", "speckle", "scanner"])
+def test_a_replayed_step_learns_what_a_launched_one_does(task, instrument, monkeypatch):
+    measure = {
+        "camera": recovery.lensless(recovery.caustic(32), 64),
+        "cropped": recovery.lensless(recovery.caustic(32), 48),
+        "speckle": recovery.speckle(32, 20),
+        "scanner": recovery.scanner(recovery.column_mask(32)),
+    }[instrument]
+    task, exact = task.through(instrument, measure), replace(SHORT, mixed_precision=False)
+    rows = {"Unrolled": recovery.Entry("Unrolled", SMALL, replace(exact, optimiser="muon"))}
+    (fitting,) = comparison.fittings(task, rows["Unrolled"], 1, "cuda")
+    replayed = [point["loss"] for point in fitting.run().curve]
+    monkeypatch.setattr(training, "Replayed", lambda step, device: step)
+    assert replayed == pytest.approx([point["loss"] for point in fitting.run().curve], rel=0.02)
 
 
 def test_arrays_make_a_task_whose_model_answers_with_labels_in_the_targets_units():

@@ -207,6 +207,11 @@ def remember(
         return _decode(json.loads(layout), arrays)  # a miss returns what a hit would
 
 
+def holds(label: str, inputs: Any, code: Iterable[Any] = ()) -> bool:
+    place = _place(label, inputs, code)
+    return place is not None and place.with_suffix(".npz").exists()
+
+
 def reused_seconds() -> float:
     """The processor time that other processes spent on the results that this one has used."""
     return sum(seconds for key, seconds in _needed.get().items() if key not in _computed)

@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from illposed._core import atomic
+
 Item = TypeVar("Item")
 
 STATUS_VARIABLE = "ILLPOSED_PROGRESS_FILE"  # set by the runner, which polls that file
+TOLD = ".told"  # the suffix of the file beside it, whose line the runner prints
 FIRST_SECONDS, LATER_SECONDS = 3.0, 20.0  # between the lines of a command that is still at work
 _DELAY_SECONDS = 1.0  # short loops stay silent
 
@@ -46,6 +49,20 @@ def reporting() -> Iterator[None]:
         yield
     finally:
         ended.set()
+
+
+def tell(text: str) -> None:
+    """A line for whoever is waiting. It is no part of a page."""
+    if status := os.environ.get(STATUS_VARIABLE):
+        atomic.write_text(Path(status).with_suffix(TOLD), text)
+    else:
+        print(text, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
 def track(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:

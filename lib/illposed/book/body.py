@@ -88,16 +88,14 @@ class Body:
     contents: list[tuple[str, str]]  # the id and the text of each section's heading
 
 
-def of_chapter(
-    notebook: Any, chapter: dict[str, Any], others: Container[str], quoted: dict[str, Any]
-) -> Body:
-    """`others` are the report's chapters, and `quoted` the edition's claims by their text."""
+def of_chapter(notebook: Any, chapter: dict[str, Any], others: Container[str]) -> Body:
+    """`others` are the report's chapters."""
     from nbconvert import TemplateExporter
 
     def shown(data: dict[str, Any]) -> str:
         record = data.get(RECORD, {})
         if record.get("kind") == "claim":
-            return typeset(claims.as_html(claims.completed(record), quoted.get(record["claim"])))
+            return typeset(claims.as_html(claims.completed(record)))
         if record.get("kind") == "table":
             return with_downloads(data["text/html"], record, chapter["name"])
         return data["text/html"]

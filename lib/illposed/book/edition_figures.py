@@ -1,4 +1,4 @@
-"""The edition's figures: each is stored once, and a shorter run quotes its charts."""
+"""The edition's figures, each stored once."""
 
 import base64
 import gzip
@@ -7,19 +7,12 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from illposed.book.folder import Change, digest
 from illposed.report.display import RECORD
-
-_SHOWN_CHART = re.compile(
-    r'<div class="ip-(?:chart|drawing)" data-root="\w+"><div class="ip-still" data-name="'
-    r'([\w-]+)"><img src="data:image/svg\+xml;base64,([^"]*)"[^>]*></div></div>'
-)
-_NOTE = "The edition, not this run"
 
 _PUBLISHED = "https://cdn.bokeh.org/bokeh/release/"
 _PACKED = re.compile(r'(<ip-live )?data-packed="([^"]*)"')
@@ -33,21 +26,6 @@ def file_name(name: str, seen: Counter[str]) -> str:
     """A chart is known by its title and axes, and by how many like it were `seen` before."""
     seen[name] += 1
     return f"{name}.svg" if seen[name] == 1 else f"{name}.{seen[name]}.svg"
-
-
-def beside(body: str, folder: Path) -> str:
-    """After each chart, the one of that name in the folder, if it differs."""
-    seen: Counter[str] = Counter()
-
-    def both(found: re.Match) -> str:
-        path = folder / file_name(found[1], seen)
-        if not path.is_file() or (svg := base64.b64encode(path.read_bytes()).decode()) == found[2]:
-            return found[0]
-        words = f"{_NOTE}: the same chart, from the thorough profile."
-        image = f'<img src="data:image/svg+xml;base64,{svg}" alt="{words}">'
-        return f'{found[0]}<div class="quoted"><b>{_NOTE}</b>{image}</div>'
-
-    return _SHOWN_CHART.sub(both, body)
 
 
 def slim(change: Change, name: str, notebook: Any) -> None:

@@ -1,7 +1,6 @@
 """The report's pages, made from its executed notebooks. They work from a folder, offline."""
 
 import functools
-import json
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from markupsafe import Markup
 
 from illposed._core.notation import typeset
 from illposed._core.paths import bundled
+from illposed._core.progress import duration
 from illposed.book import (
     body,
     commands,
-    edition_figures,
     notebooks,
     record,
     reference,
@@ -26,7 +25,7 @@ from illposed.book.edition import reword
 from illposed.book.execution import records
 from illposed.book.folder import Change, as_json
 from illposed.datasets import manifest
-from illposed.report import claims, prose, quoting
+from illposed.report import claims, prose
 from illposed.report.tables import as_csv, as_latex
 
 _HERE = Path(__file__).parent
@@ -55,13 +54,10 @@ def put_pages(change: Change, names: Container[str], fresh: dict[str, Any] | Non
     profiles = list(dict.fromkeys(chapter["profile"] for chapter in chapters))
     run["profile"] = profiles[0] if len(profiles) == 1 else "mixed"
     book = {"chapters": chapters, "is_edition": is_edition}
-    quoted = {} if is_edition else _claims_of_the_edition()
     for chapter in chapters:
         name = chapter["name"]
         notebook = (fresh or {}).get(name) or notebooks.read(change.out, name)
         chapter["is_damaged"] = notebook is None
-        chapter["quotes"] = not is_edition and quoting.is_quoted_by(chapter["profile"])
-        chapter["quoted"] = quoted.get(name, {}) if chapter["quotes"] else {}
         if notebook is not None:
             executed[name] = notebook
             found += [claims.stored(e, name) for e in records(notebook) if e["kind"] == "claim"]
@@ -97,18 +93,15 @@ def _put_chapter(
     change: Change, chapter: dict[str, Any], notebook: Any, book: dict[str, Any]
 ) -> None:
     name, page = chapter["name"], f"{chapter['name']}.html"
-    made = body.of_chapter(notebook, chapter, change.record["chapters"], chapter["quoted"])
+    made = body.of_chapter(notebook, chapter, change.record["chapters"])
     change.put(f"search/{page}.js", search_index.as_script(page, chapter["title"], made.markup))
-    markup = made.markup
-    if chapter["quoted"]:
-        markup = edition_figures.beside(markup, quoting.folder() / "charts" / name)
     tables = [entry for entry in records(notebook) if entry["kind"] == "table"]
     put_tables(change, name, tables, chapter.get("is_tool", False))
     neighbours = [None, *book["chapters"], None]
     place = neighbours.index(chapter)
     context = {
         "chapter": chapter,
-        "body": Markup(markup),
+        "body": Markup(made.markup),
         "contents": made.contents,
         "notebook": notebooks.without_results(notebook),
         "has_zip": not book["is_edition"] and f"notebooks/{name}.zip" in change.record["written"],
@@ -146,20 +139,6 @@ def render(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(**context)
 
 
-def _claims_of_the_edition() -> dict[str, dict[str, Any]]:
-    """By chapter, and then by text."""
-    path, found = quoting.folder() / "claims.json", dict[str, dict[str, Any]]()
-    for claim in json.loads(path.read_bytes()) if path.exists() else ():
-        found.setdefault(claim["chapter"], {})[claim["claim"]] = claim
-    return found
-
-
-def _duration(seconds: float) -> str:
-    if seconds >= 5400:
-        return f"{seconds / 3600:.1f} hours"
-    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
-
-
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(_HERE / "templates")
@@ -169,7 +148,7 @@ def _templates() -> jinja2.Environment:
     environment.filters.update(
         markdown=lambda text: Markup(prose.markdown(text)),
         typeset=lambda text: Markup(typeset(str(Markup.escape(text)))),
-        duration=_duration,
+        duration=duration,
     )
     environment.globals.update(
         datasets=manifest.datasets(),

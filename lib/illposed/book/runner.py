@@ -18,7 +18,7 @@ from dask.system import CPU_COUNT
 
 from illposed._core import atomic, user_code
 from illposed._core.errors import InputError
-from illposed._core.progress import STATUS_VARIABLE
+from illposed._core.progress import STATUS_VARIABLE, TOLD
 from illposed.book import (
     body,
     edition,
@@ -141,6 +141,7 @@ class _Pool:
                 try:
                     log(self.messages.get(timeout=0.2))
                 except queue.Empty:
+                    self._pass_on_news()
                     show_progress(self._progress())
             if self.error:
                 raise self.error
@@ -223,6 +224,12 @@ class _Pool:
             else:
                 _put_chapter(change, job, entry, result.notebook, files)
         job.is_written = not result.failure
+
+    def _pass_on_news(self) -> None:
+        for status, job in list(self.running.items()):
+            if (told := status.with_suffix(TOLD)).exists():
+                self.messages.put(f"{job.label}: {told.read_text(encoding='utf-8')}")
+                told.unlink()
 
     def _progress(self) -> str:
         parts = []

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 from illposed import evidence
 from illposed._core import cache, devices, user_code
 from illposed._core.errors import unknown
-from illposed._core.progress import track
+from illposed._core.progress import duration, tell, track
 from illposed._core.seeds import seeded
 from illposed.recovery.fitting import Fitting
 from illposed.recovery.instruments.base import gain_and_offset
@@ -24,6 +24,7 @@ from illposed.recovery.methods import METHODS, Design, Method, MethodLike, find_
 from illposed.recovery.model import Model
 from illposed.recovery.operators import PATCH
 from illposed.recovery.scores import HIGHER_IS_BETTER, score_each
+from illposed.recovery.stored import Stored
 from illposed.recovery.tasks.task import Split, Task
 from illposed.recovery.training import Diverged, Schedule
 
@@ -33,6 +34,7 @@ EXACT = 200.0  # dB, for an estimate without any error
 ONE_SEED = {"PSNR": 2.0, "SSIM": 0.08, "FPR": 0.004}
 MATTERS = {"PSNR": 0.2, "SSIM": 0.005, "FPR": 0.001}  # the smallest differences that do
 _TRIVIAL_PAIRS = 256
+_WORTH_AN_ESTIMATE = 200  # training steps
 
 Curve = list[dict[str, float]]
 PLATEAU, FEWEST_STEPS = 0.3, 1000  # dB over the second half, of a run that long
@@ -92,7 +94,7 @@ class Comparison:
         other_curves: The curves of the entries whose models were not kept.
         scores: For each entry and seed, the scores of each test image.
         rows: The entries.
-        stored: The names of those whose training came with the package.
+        stored: For those whose training came with the package, where and with what it was done.
 
     Examples:
         >>> result = recovery.compare(task, {"Ridge": recovery.Entry("Ridge")})
@@ -108,7 +110,7 @@ class Comparison:
     other_curves: dict[str, Curve] = field(default_factory=dict)
     scores: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
     rows: Mapping[str, Entry] = field(default_factory=dict)
-    stored: set[str] = field(default_factory=set)
+    stored: dict[str, str] = field(default_factory=dict)
 
     def gap(self, first: str, second: str) -> float:
         """The first's mean PSNR less the second's, in dB."""
@@ -200,7 +202,8 @@ def compare(
     """Fit and score each entry: networks and your own methods with `repeats` seeds.
 
     If the package has the result of the very same training, that is used: the first seed's
-    weights, and the other seeds' scores. On other test pairs, only that first seed counts.
+    weights, and the other seeds' scores. On other test pairs, only that first seed counts, and an
+    entry without weights is left out. A long training is announced with an estimate of its time.
 
     Args:
         task: The pairs.
@@ -215,29 +218,30 @@ def compare(
         ['Floor', 'Ridge']
     """
     floor_name, floor = trivial_floor(task)
-    estimates, models, curves, from_package = {FLOOR: floor}, {}, {}, set[str]()
+    estimates, models, curves, origins = {FLOOR: floor}, {}, {}, {}
     scores = {FLOOR: [_scored(floor, task.test)]}
     table = {FLOOR: _summary(scores[FLOOR])}
+    plans = {
+        name: [
+            _Seed.of(fitting, keep_models and entry.keep_model and not number, retrain)
+            for number, fitting in enumerate(fittings(task, entry, repeats, device))
+        ]
+        for name, entry in rows.items()
+    }
+    _announce(task, [[seed.fitting for seed in plan if seed.is_due] for plan in plans.values()])
     for name, entry in track(list(rows.items()), task.name):
         seeds: list[dict[str, Any]] = []
-        for fitting in fittings(task, entry, repeats, device):
-            found = None if retrain else fitting.find_stored()
-            wants_model = keep_models and entry.keep_model and not seeds
-            outcome = found and found.outcome(task.test)
-            if found and found.weights and not seeds:
-                model = fitting.applying(found)
-                estimate, outcome = tested(fitting, model)
-                if wants_model:
-                    models[name], estimates[name] = model, estimate
-            elif wants_model:
-                models[name], found = fitting.kept(), None
-                estimates[name], outcome = tested(fitting, models[name])
-            elif found and seeds and not outcome:
-                break
-            elif not outcome:
-                outcome, found = _outcome(fitting), None
+        for seed in plans[name]:
+            outcome, shown = seed.result()
+            if outcome is None:
+                continue
             seeds.append(outcome)
-            from_package |= {name} if found else set()
+            if shown:
+                models[name], estimates[name] = shown
+            if seed.found:
+                origins[name] = seed.found.origin
+        if not seeds:
+            continue
         if name not in models:
             curves[name] = seeds[0]["curve"]
         scores[name] = [seed["scores"] for seed in seeds]
@@ -252,9 +256,48 @@ def compare(
             seen = entry.schedule.steps * entry.schedule.batch_size
             table[name]["epochs"] = seen / len(task.training.x)
     frame = pd.DataFrame.from_dict(table, orient="index").rename_axis("method")
-    return Comparison(
-        task, frame, estimates, models, floor_name, curves, scores, rows, from_package
-    )
+    return Comparison(task, frame, estimates, models, floor_name, curves, scores, rows, origins)
+
+
+class _Seed(NamedTuple):
+    """One seed of one entry, and where its result will come from."""
+
+    fitting: Fitting
+    is_shown: bool  # so its model is needed, and not only its scores
+    found: Stored | None
+
+    @classmethod
+    def of(cls, fitting: Fitting, is_shown: bool, retrain: bool) -> "_Seed":
+        found = None if retrain else fitting.find_stored()
+        return cls(fitting, is_shown, found if found and (found.weights or not is_shown) else None)
+
+    @property
+    def is_due(self) -> bool:
+        """Whether one of our networks must be trained for it."""
+        fitting = self.fitting
+        if self.found or not (fitting.method.is_network and fitting.is_cached):
+            return False
+        return not cache.holds(*(fitting.cache_entry if self.is_shown else _scores_entry(fitting)))
+
+    def result(self) -> tuple[dict[str, Any] | None, tuple[Model, Tensor] | None]:
+        """What a table needs, and the model with its estimates."""
+        fitting, is_shown, found = self
+        if not (found or is_shown):
+            return _outcome(fitting), None
+        outcome = found.outcome(fitting.task.test) if found else None
+        if found and not is_shown and (outcome or not found.weights):
+            return outcome, None
+        model = fitting.applying(found) if found else fitting.kept()
+        estimate, outcome = tested(fitting, model)
+        return outcome, (model, estimate) if is_shown else None
+
+
+def _announce(task: Task, due: list[list[Fitting]]) -> None:
+    """Each inner list holds the seeds of one network."""
+    if sum(fitting.schedule.steps for seeds in due for fitting in seeds) >= _WORTH_AN_ESTIMATE:
+        seconds = sum(len(seeds) * seeds[0].seconds_needed() for seeds in due if seeds)
+        count = evidence.counted(sum(map(len, due)), "network")
+        tell(f"Training {count} on {task.name} takes about {duration(seconds)} on this machine.")
 
 
 def fittings(task: Task, entry: Entry, repeats: int, device: str) -> list[Fitting]:
@@ -368,9 +411,14 @@ def _outcome(fitting: Fitting) -> dict[str, Any]:
 
     if not fitting.is_cached:
         return compute()
+    label, inputs, code = _scores_entry(fitting)
+    return cache.remember(label, inputs, compute, code)
+
+
+def _scores_entry(fitting: Fitting) -> tuple[str, Any, list[Any]]:
     test = fitting.task.test
     seen = [np.asarray(values) for values in (*test.pairs, test.data_range)]
-    return cache.remember("recovery-scores", [fitting.key, seen], compute, [compare])
+    return "recovery-scores", [fitting.key, seen], [compare]
 
 
 def _summary(seeds: list[pd.DataFrame]) -> dict[str, float]:

@@ -25,7 +25,14 @@ from illposed.recovery.methods import BUILT_IN, About, Design, Method, MethodLik
 from illposed.recovery.model import Model, rebuild
 from illposed.recovery.networks import trust
 from illposed.recovery.tasks.task import Task
-from illposed.recovery.training import Schedule, UnusableCheckpoint, place, predict, train
+from illposed.recovery.training import (
+    Schedule,
+    UnusableCheckpoint,
+    place,
+    predict,
+    step_seconds,
+    train,
+)
 from illposed.recovery.user_methods import Plain, blamed
 
 
@@ -120,6 +127,10 @@ class Fitting:
         return self.key is not None and int(os.environ.get("WORLD_SIZE", "1")) == 1
 
     @property
+    def cache_entry(self) -> tuple[str, Any, list[Any]]:
+        return "recovery", self.key, [fit]
+
+    @property
     def stored_path(self) -> Path:
         design = self.method.counted(self.design)
         return stored.path_of(self.task, self.method.name, design, self.schedule)
@@ -130,7 +141,7 @@ class Fitting:
         if not (is_ours and self.stored_path.exists()):
             return None
         found = stored.Stored.read(self.stored_path)
-        return found if found.is_trained_on(self.task) else None
+        return found if found.suits(self.task) else None
 
     def applying(self, found: stored.Stored) -> Model:
         with seeded(self.schedule.seed):
@@ -140,6 +151,13 @@ class Fitting:
         place(module, self.device)
         about, curve = replace(about, schedule=asdict(self.schedule)), found.record["curve"]
         return Model(taking_measurements(module, self.task.y_scale).eval(), about, curve)
+
+    def seconds_needed(self) -> float:
+        """From a trial of a few steps."""
+        with seeded(self.schedule.seed):
+            task, about = self.task.scaled, _described(self.task, self.method)
+            lesson = self.method.lesson(_started(task, self.method, self.design, about)[0], task)
+            return self.schedule.steps * step_seconds(lesson, self.schedule, self.device)
 
     def kept(self) -> Model:
         """The model, by way of the cache."""
@@ -152,7 +170,8 @@ class Fitting:
             arrays = {name: value.cpu().contiguous().numpy() for name, value in weights.items()}
             return {"about": model.about.record(), "curve": model.curve, "weights": arrays}
 
-        saved = cache.remember("recovery", self.key, compute, [fit])
+        label, inputs, code = self.cache_entry
+        saved = cache.remember(label, inputs, compute, code)
         about = About.of_record(saved["about"])
         module = rebuild(self.method, about, _instrument(self.task, self.method))
         weights = {name: torch.tensor(value) for name, value in saved["weights"].items()}

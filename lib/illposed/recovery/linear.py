@@ -134,11 +134,12 @@ def ridge(training: Pairs, validation: Pairs, layout: Partition) -> tuple[Linear
 
     Also returns each training block's leverage: how much its own output steers its prediction.
     """
-    inputs, outputs = (layout.rows(images)[:_MOST_ROWS].double() for images in training)
+    inputs, outputs = (
+        layout.rows(images)[:_MOST_ROWS].to(torch.float64, copy=True) for images in training
+    )
     input_mean, output_mean = inputs.mean(dim=0), outputs.mean(dim=0)
-    inputs, outputs = inputs.sub(input_mean), outputs.sub(output_mean)
-    energies, axes = _principal_axes(inputs)
-    scores = inputs @ axes
+    inputs, outputs = inputs.sub_(input_mean), outputs.sub_(output_mean)
+    energies, axes, scores = _principal_axes(inputs)
     shared = scores.T @ outputs
 
     held_in = (layout.rows(validation[0]).double() - input_mean) @ axes
@@ -164,12 +165,14 @@ def held_out_predictions(inverse: LinearMap, training: Pairs, leverage: Tensor) 
     return x + inverse.layout.images(errors, inverse.shape)
 
 
-def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The eigenvalues and eigenvectors of rowsᵀ·rows, by way of the smaller Gram matrix."""
+def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of rowsᵀ·rows, and the rows along those axes."""
     few_rows = len(rows) < rows.shape[1]
     energies, vectors = torch.linalg.eigh(rows @ rows.T if few_rows else rows.T @ rows)
     kept = energies > 1e-13 * energies[-1]
     if not kept.any():  # constant inputs predict nothing
-        return rows.new_ones(1), rows.new_zeros(rows.shape[1], 1)
+        return rows.new_ones(1), rows.new_zeros(rows.shape[1], 1), rows.new_zeros(len(rows), 1)
     energies, vectors = energies[kept], vectors[:, kept]
-    return energies, rows.T @ (vectors / energies.sqrt()) if few_rows else vectors
+    if few_rows:  # the smaller Gram matrix was used
+        return energies, rows.T @ (vectors / energies.sqrt()), vectors * energies.sqrt()
+    return energies, vectors, rows @ vectors

@@ -81,7 +81,7 @@ def measure_patches(images: Tensor, matrix: Tensor) -> Tensor:
     """
     count, channels, height, width = images.shape
     grid, side = (height // PATCH, width // PATCH), math.isqrt(len(matrix))
-    rows = to_blocks(images.reshape(-1, 1, height, width), grid) @ matrix.T
+    rows = to_blocks(images.reshape(-1, 1, height, width), grid) @ matrix.T.to(images.device)
     shape = (1, grid[0] * side, grid[1] * side)
     return from_blocks(rows, grid, shape).reshape(count, channels, *shape[1:])
 

@@ -7,7 +7,9 @@ What follows from the training pairs, such as means and ridge's matrices, is fit
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,7 @@ _STEP, _TRAINED_ON, _TESTED_ON, _SCORES = ".step", "/trained on", "/tested on", 
 
 @dataclass(frozen=True)
 class Stored:
-    record: dict[str, Any]  # "about", "curve", "parameters" and "ms"
+    record: dict[str, Any]  # "about", "curve", "parameters", "ms", "device" and "data"
     tensors: dict[str, Tensor]
 
     @classmethod
@@ -37,13 +39,19 @@ class Stored:
         tensors, header = tensor_files.read(path)
         return cls(json.loads(header[FORMAT]), tensors)
 
-    @property
+    @cached_property
     def weights(self) -> dict[str, Tensor]:
         """Empty, if only scores were kept."""
         return unpacked({k: v for k, v in self.tensors.items() if not k.startswith("/")})
 
-    def is_trained_on(self, task: Task) -> bool:
-        return _agree(self.tensors[_TRAINED_ON], _training_marks(task))
+    @property
+    def origin(self) -> str:
+        return f"{self.record['device']}, with {self.record['data']}"
+
+    def suits(self, task: Task) -> bool:
+        """Whether it trained on these pairs, or they stand in for those where data are missing."""
+        marks = _training_marks(task)
+        return any(_agree(known, marks) for known in self.tensors[_TRAINED_ON])
 
     def outcome(self, test: Split) -> dict[str, Any] | None:
         """What a table needs, if these are the pairs that it was scored on."""
@@ -60,10 +68,15 @@ def path_of(task: Task, method: str, design: Design, schedule: Schedule) -> Path
     return FOLDER / _slug(task.name) / f"{name}-{schedule.seed}.safetensors"
 
 
-def write(path: Path, task: Task, outcome: dict[str, Any], weights: dict[str, Tensor]) -> None:
-    """`weights` are packed."""
+def write(
+    path: Path, tasks: Sequence[Task], outcome: dict[str, Any], weights: dict[str, Tensor]
+) -> None:
+    """The first task is that of the training, and any other a stand-in. `weights` are packed."""
     record = {key: value for key, value in outcome.items() if key != "scores"}
-    tensors = {_TRAINED_ON: _training_marks(task), _TESTED_ON: _marks(task.test)}
+    record["data"] = tasks[0].description
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tensors = {_TRAINED_ON: torch.stack([*map(_training_marks, tasks)])}
+    tensors[_TESTED_ON] = _marks(tasks[0].test)
     tensors[_SCORES] = torch.tensor(outcome["scores"][[*HIGHER_IS_BETTER]].to_numpy()).float()
     tensor_files.write(path, tensors | weights, {FORMAT: json.dumps(record | {"version": VERSION})})
 

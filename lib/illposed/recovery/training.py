@@ -5,9 +5,8 @@ import json
 import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +19,8 @@ from illposed._core.errors import InputError, unknown
 from illposed._core.progress import track
 from illposed._core.seeds import seed_all, seeded
 from illposed.recovery import tensor_files
+from illposed.recovery.optimisers import OPTIMISERS, build
+from illposed.recovery.replay import Replayed
 from illposed.recovery.scores import ssim
 
 FORMAT, FIRST_FORMAT = "illposed-checkpoint-2", "illposed-checkpoint-1"
@@ -27,14 +28,10 @@ _UNSTATED = {"optimiser": "adamw", "fresh": False, "loss_weight": 0.1}  # in ver
 
 LOSSES = ("l2", "l2+l1", "l2+ssim", "log-l2")
 PIXELS_AT_ONCE = 2**18  # larger batches are accumulated in parts, which bounds the memory
+_GPU_BYTES = 8 * 10**9  # a GPU takes that many pixels for each such share of its memory
 DIVERGED = 1000  # times the first loss
 Pairs = tuple[Tensor, Tensor]
 Supply = Callable[[int, int], Pairs]  # so many new pairs, from this seed
-
-OPTIMISERS = ("adamw", "muon")
-_MOMENTUM = 0.9
-_THINNEST = 8  # rows or columns of a matrix that Muon takes
-_QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
 class UnusableCheckpoint(InputError):
@@ -206,8 +203,12 @@ def predict(model: nn.Module, y: Tensor) -> Tensor:
 def place(model: nn.Module, device: torch.device) -> None:
     """Our networks are faster with channels last. A reader's may rely on the usual layout."""
     model.to(device)
-    if type(model).__module__.startswith("illposed."):
+    if _is_ours(model):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _is_ours(model: nn.Module) -> bool:
+    return type(model).__module__.startswith("illposed.")
 
 
 def batches(pairs: int, schedule: Schedule) -> Tensor:
@@ -244,6 +245,44 @@ def _rate_factor(step: int, steps: int) -> float:
 def validation_psnr(model: nn.Module, y: Tensor, x: Tensor) -> float:
     errors = (predict(model, y) - x).square().mean((1, 2, 3))
     return float(-10 * errors.clamp_min(1e-12).log10().mean())
+
+
+def _step(
+    model: nn.Module, optimiser: torch.optim.Optimizer, schedule: Schedule, device: torch.device
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """A function that learns from one batch, and returns its loss."""
+    mixed = schedule.mixed_precision and has_bfloat16(device)
+    room = torch.cuda.mem_get_info(device)[1] // _GPU_BYTES if device.type == "cuda" else 1
+
+    def take(y: Tensor, x: Tensor) -> Tensor:
+        total, count = torch.zeros((), device=device), max(1, room) * images_at_once(x)
+        for measured, target in zip(y.split(count), x.split(count), strict=True):
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                estimate = model(measured.to(device, non_blocking=True))
+            target = target.to(device, non_blocking=True)
+            loss = loss_of(estimate.float(), target, schedule.loss, schedule.loss_weight)
+            loss = loss * (len(target) / len(x))
+            loss.backward()
+            total += loss.detach()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=device.type != "mps")
+        optimiser.step()
+        optimiser.zero_grad()
+        return total
+
+    return take
+
+
+def step_seconds(lesson: Lesson, schedule: Schedule, device: torch.device) -> float:
+    """The time of one step, with the network changed by three."""
+    place(lesson.network, device)
+    optimiser = build(lesson.network, schedule.optimiser, 1e-9, 1e-9)
+    take_step, times = _step(lesson.network, optimiser, schedule, device), []
+    batch = feed(lesson.training, replace(schedule, steps=1), None)(0)
+    for _ in range(3):
+        started = time.perf_counter()
+        take_step(*batch).item()  # which waits for a GPU
+        times.append(time.perf_counter() - started)
+    return min(times)
 
 
 @exact_float32()
@@ -287,7 +326,9 @@ def train(
     shared = accelerator.prepare_model(model)
     batch = feed(training, schedule, more)
     share = slice(accelerator.process_index, None, accelerator.num_processes)
-    mixed = schedule.mixed_precision and has_bfloat16(device)
+    take_step = _step(shared, optimiser, schedule, device)
+    if device.type == "cuda" and _is_ours(model) and not several:  # a reader's may branch on values
+        take_step = Replayed(take_step, device)
     interval = min(200, math.ceil(schedule.steps / 8))
     done = int(state.curve[-1]["step"]) if state.curve else 0
     seconds = state.curve[-1]["seconds"] if state.curve else 0.0
@@ -302,23 +343,8 @@ def train(
             )
             seed_all(int(stream.generate_state(1)[0]))
         for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * _rate_factor(step, schedule.steps)
-        total = torch.zeros((), device=device)
-        y, x = (side[share] for side in batch(step))
-        for measured, target in zip(
-            *(side.split(images_at_once(x)) for side in (y, x)), strict=True
-        ):
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
-                estimate = shared(measured.to(device, non_blocking=True))
-            target = target.to(device, non_blocking=True)
-            loss = loss_of(estimate.float(), target, schedule.loss, schedule.loss_weight)
-            loss = loss * (len(target) / len(x))
-            accelerator.backward(loss)
-            total += loss.detach()
-        losses.append(total)
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=device.type != "mps")
-        optimiser.step()
-        optimiser.zero_grad()
+            group["lr"].fill_(group["peak"] * _rate_factor(step, schedule.steps))
+        losses.append(take_step(*(side[share] for side in batch(step))))
         if (step + 1) % interval and step + 1 < schedule.steps:
             continue
 
@@ -351,64 +377,3 @@ def train(
     model.eval()
     accelerator.wait_for_everyone()
     return state.curve
-
-
-def orthogonalised(matrices: Tensor) -> Tensor:
-    """For each U·S·Vᵀ in (N, rows ≤ columns), about U·Vᵀ: five Newton–Schulz steps."""
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
-    x = x.bfloat16() if has_bfloat16(x.device) else x
-    a, b, c = _QUINTIC
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
-
-
-class Muon(torch.optim.AdamW):
-    """Groups marked `muon` get its step, scaled to be as large as AdamW's; the rest get AdamW's.
-
-    torch's own Muon refuses convolutions, and uses bfloat16 even where that is emulated.
-    """
-
-    @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in (group for group in self.param_groups if group.get("muon")):
-            alike = defaultdict(list)  # matrices of one shape are worked on together
-            for weight in (weight for weight in group["params"] if weight.grad is not None):
-                state = self.state[weight]
-                if not state:  # AdamW expects a step in every state that it loads
-                    state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                ahead = weight.grad.lerp_(
-                    state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM
-                )
-                alike[_as_matrix(weight).shape].append((_as_matrix(weight), _as_matrix(ahead)))
-                weight.grad = None
-            for shape, pairs in alike.items():
-                steps = orthogonalised(torch.stack([ahead for _, ahead in pairs]))
-                for (matrix, _), step in zip(pairs, steps, strict=True):
-                    matrix.add_(step, alpha=-group["lr"] * 0.2 * shape[1] ** 0.5)
-        super().step()
-
-
-def build(model: nn.Module, kind: str, rate: float, encoder_rate: float) -> torch.optim.AdamW:
-    """Each group of parameters holds its `peak` learning rate."""
-    layers = (part for part in model.modules() if isinstance(part, nn.Linear | nn.Conv2d))
-    matrices = {
-        id(layer.weight)
-        for layer in layers
-        if kind == "muon" and min(len(layer.weight), layer.weight[0].numel()) >= _THINNEST
-    }
-    grouped = defaultdict(list)
-    for name, weight in model.named_parameters():
-        grouped[".vit." not in name, id(weight) in matrices].append(weight)
-    groups: list[dict[str, Any]] = [
-        {"params": weights, "peak": rate if outside else encoder_rate, "muon": muon}
-        for (outside, muon), weights in sorted(grouped.items())
-    ]
-    return (Muon if matrices else torch.optim.AdamW)(groups, betas=(0.9, 0.99), fused=True)
-
-
-def _as_matrix(weight: Tensor) -> Tensor:
-    """A view with no more rows than columns, whether or not the channels come last."""
-    matrix = (weight if weight.is_contiguous() else weight.movedim(1, -1)).view(len(weight), -1)
-    return matrix if len(matrix) <= matrix.shape[1] else matrix.T

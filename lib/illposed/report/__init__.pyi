@@ -17,7 +17,6 @@ from .fusion_views import left_out as left_out
 from .fusion_views import score_table as score_table
 from .image_licences import may_picture as may_picture
 from .network_diagram import show_network as show_network
-from .quoting import quote as quote
 from .recovery_claims import claim_lead as claim_lead
 from .recovery_claims import recovery_basis as recovery_basis
 from .recovery_views import describe_task as describe_task

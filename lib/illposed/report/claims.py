@@ -186,15 +186,10 @@ def anchor(record: dict[str, Any]) -> str:
     return f"claim-{zlib.crc32(record['claim'].encode()):08x}"
 
 
-def as_html(record: dict[str, Any], in_edition: dict[str, Any] | None = None) -> str:
+def as_html(record: dict[str, Any]) -> str:
     facts = {"Paper": record["theirs"], "Here": record["ours"]}
     facts["Result"] = meaning(record)
     listed = "".join(f"<dt>{k}</dt><dd>{html.escape(v)}</dd>" for k, v in facts.items() if v)
-    if in_edition:
-        listed += (
-            f'<dt>Edition</dt><dd class="ip-quoted">{_badge(in_edition)} '
-            f"<i>Not from this run.</i> {html.escape(in_edition['ours'])}</dd>"
-        )
     basis = html.escape(grounds(record))
     basis = basis and f"<details><summary>What it rests on</summary>{basis}</details>"
     owner = "Our own claim" if record["owner"] == PROJECT else f"A claim of {record['owner']}"

@@ -110,8 +110,7 @@ def show_scores(name: str, result: Comparison) -> None:
         bright=BRIGHT,
         dark=DARK,
     )
-    if result.stored:
-        show_origin(result)
+    show_origin(result)
 
 
 def show_origin(result: Comparison) -> None:
@@ -126,11 +125,22 @@ def show_origin(result: Comparison) -> None:
     networks = [name for name in result.table.index if result.curve(name)]
     if trained := [name for name in networks if name not in result.stored]:
         note("**Trained for this run:** {names}.", names=trained)
-    if stored := [name for name in networks if name in result.stored]:
+    if result.stored:
+        applied = [name for name in result.stored if name in result.models]
         note(
-            "**Not trained in this run:** {names}. The package has the weights of each one's first "
-            "seed, which this run applied. The scores of any further seeds are stored ones.",
-            names=stored,
+            "**Not trained in this run:** {names}. They come with the package, and were trained on "
+            "{origins}. {how}",
+            names=list(result.stored),
+            origins=list(dict.fromkeys(result.stored.values())),
+            how=f"This run applied the first seed of {', '.join(applied)}; any other scores are "
+            "stored ones."
+            if applied
+            else "Their scores are stored ones.",
+        )
+    if absent := [name for name in result.rows if name not in result.table.index]:
+        note(
+            "**Left out:** {names}. The package has only their scores, on other test pairs.",
+            names=absent,
         )
 
 

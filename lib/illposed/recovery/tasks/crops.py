@@ -45,7 +45,7 @@ def random_crops(
             picture = pictures[source][int(random.integers(len(pictures[source])))]
             top, left = map(random.integers, np.subtract(picture.shape[1:], (height, width)) + 1)
             crop = picture[:, top : top + height, left : left + width]
-            if crop.mean() >= least_mean:
+            if not least_mean or crop.mean() >= least_mean:
                 break
         crop = crop.flip(2) if random.random() < 0.5 else crop
         crops.append(crop.rot90(int(random.integers(4)), (1, 2)) if turn else crop)
