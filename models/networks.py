@@ -73,7 +73,7 @@ RECIPES = {
             *each(PAPERS, PHOTOS),
             Entry("Patch-MLP", SMALL, PHOTOS, keep_model=False),
             unrolled(PHOTOS),
-            *(unrolled(replace(PHOTOS, steps=n), keep_model=False) for n in (375, 1500)),
+            *(unrolled(replace(PHOTOS, steps=n), keep_model=False, repeats=1) for n in (375, 1500)),
         ],
     ),
     "photos-100": Recipe(
@@ -88,10 +88,6 @@ RECIPES = {
             *each(PAPERS, OPTICS),
             unrolled(OPTICS),
             *ablated(OPTICS, *ABLATIONS),
-            *(
-                Entry(TRUST, replace(SMALL, pretrained=VIT, load_weights=loaded), GENTLE, False)
-                for loaded in (True, False)
-            ),
         ],
     ),
     "diffuser-1": Recipe(
@@ -103,6 +99,13 @@ RECIPES = {
             unrolled(replace(DIFFUSER, fresh=True)),
         ],
         False,
+    ),
+    "pretraining": Recipe(
+        partial(recovery.standard_task, "optics"),
+        [
+            Entry(TRUST, replace(SMALL, pretrained=VIT, load_weights=loaded), GENTLE, False)
+            for loaded in (True, False)
+        ],
     ),
     "wide-unrolled": Recipe(
         partial(recovery.standard_task, "photos"),
@@ -117,7 +120,11 @@ RECIPES = {
         False,
     ),
 }
-NEED_A_GPU = ("wide-unrolled", "full-size")  # without one, they are made only if named
+NEED_A_GPU = (
+    "pretraining",
+    "wide-unrolled",
+    "full-size",
+)  # without one, they are made only if named
 
 
 def store(fitting: Fitting, with_weights: bool, stand_in: Task | None = None) -> None:
