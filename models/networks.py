@@ -46,13 +46,13 @@ def ablated(schedule: Schedule, *changes: str) -> list[Entry]:
     return list(recovery.ablated(Entry(TRUST, SMALL, schedule), changes).values())
 
 
-def digits(count: int) -> Task:
+def digits() -> Task:
     """As the chapter `hallucination` makes it, step by step."""
     images, labels = recovery.labelled_digits()
     order = torch.randperm(5000, generator=torch.Generator().manual_seed(0))
     images, is_known = images[order], ~torch.isin(labels[order], torch.tensor([2, 4]))
     parts = images[:3500][is_known[:3500]], images[3500:4250][is_known[3500:4250]][:128]
-    matrix = torch.randn(count, 784, generator=torch.Generator().manual_seed(0))
+    matrix = torch.randn(16, 784, generator=torch.Generator().manual_seed(0))
     variances, axes = torch.linalg.eigh(torch.cov(matrix @ parts[0].flatten(1).T))
     matrix = axes / variances.clamp_min(1e-4 * variances.max()).sqrt() @ axes.T @ matrix
 
@@ -61,12 +61,11 @@ def digits(count: int) -> Task:
         return recovery.Split(y, x, [f"digit {n}" for n in range(len(x))])
 
     training, validation, test = map(split, (*parts, images[4250:]))
-    return Task(f"{count} projections", training, validation, test, "MNIST")
+    return Task("16 projections", training, validation, test, "MNIST")
 
 
 RECIPES = {
-    "16-projections": Recipe(partial(digits, 16), each(PAPERS, DIGITS), False),
-    "32-projections": Recipe(partial(digits, 32), each(PAPERS, DIGITS), False),
+    "16-projections": Recipe(digits, each(PAPERS, DIGITS), False),
     "photos-25": Recipe(
         partial(recovery.standard_task, "photos"),
         [

@@ -13,7 +13,7 @@
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}
-scenes: list[str] = ["indian-pines", "landsat", "rotterdam"]
+scenes: list[str] = ["indian-pines", "landsat"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -30,7 +30,6 @@ pan_model: str = "ideal"
 methods: list[str] = [
     "HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP",
     "MTF-GLP-FS", "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "HyperPNN", "Hyper-DSNet",
-    "PCA-Z-PNN",
 ]  # fmt: skip
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
 network_steps: int = 200  # the budget of each network that trains in this run {1..}

@@ -13,9 +13,9 @@
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}
-scenes: list[str] = ["indian-pines", "landsat", "rotterdam"]
+scenes: list[str] = ["indian-pines", "landsat"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
-tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
 band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
 bands: str = ""  # the bands to use, by number from 1 or by name, as in 1-7,9 {@bands}
@@ -27,7 +27,7 @@ ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
 # the methods to stress: names, or your own as FILE.py:NAME {@fusion}
 methods: list[str] = [
-    "HySURE", "MF", "BT-H", "R-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS",
+    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS",
     "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "Consistent",
 ]  # fmt: skip
 noise: float = 0.2  # at full strength, as a share of each image's deviation {0..10}
@@ -229,20 +229,11 @@ def pooled(errors):
     return errors.dropna(axis=1).apply(lambda column: effect(column, sites, ratio=True).mean)
 
 
-curves = {k: {0.0: pooled(calm)} | {s: pooled(table(k, level=s)) for s in levels} for k in kinds}
-curves = {k: pd.DataFrame(c).T.rename_axis("strength").dropna(axis=1) for k, c in curves.items()}
-
 # %% tags=["bookkeeping"]
-frames = {
-    kind: [
-        plots.lines(errors, "ERGAS", f"{kind}: error"),
-        plots.lines(errors.rank(axis=1), "rank", f"{kind}: rank", invert_yaxis=True),
-    ]
-    for kind, errors in ((kind, errors.filter(items=steady)) for kind, errors in curves.items())
-    if errors.size
-}
-if frames:
-    report.figure(plots.slider("stress", frames), "Pooled over sites. Hover for a line's name.")
+if len(levels) > 1:
+    curves = {0.0: pooled(calm)} | {s: pooled(table("all four", level=s)) for s in levels}
+    curves = pd.DataFrame(curves).T.rename_axis("strength").filter(items=steady).dropna(axis=1)
+    report.figure(plots.lines(curves, "ERGAS", "all four"), "Pooled over sites.")
 
 summary = pd.DataFrame({"ideal": pooled(calm)} | {kind: pooled(table(kind)) for kind in kinds})
 effort = runs.xs("none", level="stress").groupby("method")

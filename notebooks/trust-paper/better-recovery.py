@@ -10,32 +10,34 @@
 # > the other road.
 # >
 # > **You will learn** how structure saves pairs, what an unrolled network is, and what can be known
-# > of an error without the truth. **Running time:** about 2 minutes.
+# > of an error without the truth. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 task_names: list[str] = ["photos"]  # the tasks on which Unrolled meets its rivals {@task}
 data: str = ""  # your own pairs, pictures or volumes, for the first task alone {@data}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
-measured_light: bool = False  # add the block camera and the diffusers, a download of 318 MB
-methods: list[str] = []  # names or FILE.py:NAME to compare besides the three networks {@recovery}
+measured_light: bool = False  # add the diffusers, a download of 316 MB
+# Unrolled's rivals besides ridge regression: names, or FILE.py:NAME {@recovery}
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 camera_side: int = (
     48  # of the lensless camera's images, in pixels; its sensor has twice that {16..}
 )
 camera_pairs: int = 400  # its training pairs {10..}
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
-steps: int = 300  # training steps of a network {1..}
-long_steps: int = 0  # for one longer run of Unrolled on the first task; 0 for none {0..}
-batch_size: int = 8  # pairs in one step; Unrolled gets half as many {1..}
+steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
+shares: list[float] = [0.0625, 0.25]  # of those steps, for shorter runs of Unrolled {0.001..1}
+kspace_steps: int = 0  # for the two runs on complex and on magnitude MRI; 0 for none {0..}
+batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.01  # at its peak {1e-9..}
 encoder_rate: float = 0.005  # the same, for TRUST's transformer {1e-9..}
+unrolled_rate: float = 0.005  # the same, for Unrolled {1e-9..}
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
-repeats: int = 1  # seeds for each network {1..}
-fewer_pairs: list[int] = []  # smaller training sets to try on the first task {2..}
-fewer_steps: int = 60  # the steps for that comparison {1..}
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -205,49 +207,48 @@ report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misf
 # have said with each pair left out. Where no new pairs can be measured, they also get mirrored
 # targets that were sent through $\hat A$.
 #
-# ## Is it better, at equal time?
+# ## Is it better?
 #
-# The rivals are ridge regression, [U-Net](../terms.md#U-Net) and
-# [TRUST-linear](../terms.md#TRUST-literal), and the score is [PSNR](../terms.md#PSNR). A step of
-# `Unrolled` costs about twice as much for each image, so it gets half the batch. The tables give
-# the seconds. `Unrolled` trains on the logarithm of the squared error, which is the score itself,
-# so its rivals get that loss too.
+# The rivals are ridge regression and the paper's networks: [U-Net](../terms.md#U-Net),
+# [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and
+# [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
+# same pairs, steps and loss. A step of `Unrolled` takes longer than one of U-Net or TRUST, and less
+# long than one of Restormer.
 
 
 # %%
-def contest(task, schedule):
-    schedule = replace(schedule, loss="log-l2")
-    rows = recovery.entries(["U-Net", "TRUST-linear", *methods], design, schedule)
-    half = max(1, schedule.batch_size // 2)
-    return rows | {
-        "Unrolled": recovery.Entry("Unrolled", design, replace(schedule, batch_size=half))
-    }
+def contest(schedule, names=methods):
+    rows = recovery.entries(names, design, schedule, equal_steps=True)
+    rows |= {n: replace(rows[n], keep_model=False) for n in {"TransUNet", "Restormer"} & {*rows}}
+    own = replace(schedule, learning_rate=unrolled_rate)
+    return rows | {"Unrolled": recovery.Entry("Unrolled", design, own)}
 
 
-first = recovery.standard_task(task_names[0], data, size=size, **options)
-rows = contest(first, schedule)
-if long_steps:
-    longer = replace(schedule, steps=long_steps, learning_rate=learning_rate / 4, loss="log-l2")
-    rows["Unrolled, longer"] = recovery.Entry("Unrolled", design, longer, repeats=1)
-results = {task_names[0]: recovery.compare(first, rows, repeats, device)}
-
-# %%
-for kind in () if data else task_names[1:]:  # the endoscope is half the size, as in its chapter
-    shrunk = 2 if kind == "optics" and size >= 32 else 1
-    task = recovery.standard_task(kind, size=size // shrunk, **options)
-    wider = replace(schedule, batch_size=batch_size * shrunk**2)
-    results[kind] = recovery.compare(task, contest(task, wider), repeats, device)
-others = {}
-if measured_light and (rounds := recovery.measured_tasks("block camera")):
-    brief = replace(schedule, steps=max(1, steps // 10), batch_size=2 * batch_size)
-    results["block-camera"] = recovery.joined(
-        [recovery.compare(r, contest(r, brief), repeats, device) for r in rounds]
+# Each task is set as in its own chapter.
+slower = {
+    "learning_rate": round(0.6 * learning_rate, 12),
+    "encoder_rate": round(0.6 * encoder_rate, 12),
+}
+schedules = {"photos": schedule, "optics": replace(schedule, **slower)}
+schedules["mri"] = replace(schedule, batch_size=max(1, batch_size // 4))
+results, others = {}, {}
+for kind in task_names[:1] if data else task_names:
+    task = recovery.standard_task(kind, data, size=2 * size if kind == "mri" else size, **options)
+    results[kind] = recovery.compare(
+        task, contest(schedules[kind]), repeats, device, retrain=retrain
     )
-if measured_light and (both := recovery.measured_tasks("diffuser")):
-    task, others["diffuser"] = both[0], both[1].test.y
-    brief = replace(schedule, steps=max(1, steps // 3), batch_size=2 * batch_size)
-    results["diffuser"] = recovery.compare(task, contest(task, brief), repeats, device)
+first, ours = results[task_names[0]].task, results[task_names[0]].rows["Unrolled"]
 
+# %%
+if measured_light and (both := recovery.measured_tasks("diffuser")):
+    brief = replace(schedules["optics"], steps=max(1, steps // 3))
+    fixed = replace(brief, fresh=False)  # only Unrolled can make new pairs from measured ones
+    rows = contest(brief, []) | {
+        "U-Net": recovery.Entry("U-Net", replace(design, pool=False), fixed),
+        "TRUST-literal": recovery.Entry("TRUST-literal", design, fixed),
+    }
+    results["diffuser"] = recovery.compare(both[0], rows, repeats, device, retrain=retrain)
+    others["diffuser"] = both[1].test.y
 
 # %% tags=["bookkeeping"]
 for kind, result in results.items():
@@ -258,12 +259,10 @@ for kind, result in results.items():
 # %%
 gains, leads = {}, {}
 for kind, result in results.items():
-    rival = result.table.PSNR.filter(regex="^(?!Unrolled)").drop("Floor").idxmax()
-    for name in result.table.filter(regex="^Unrolled", axis=0).index:
-        gains[kind, name] = rival, result.gap(name, rival), result.table.steps[name]
-    if kind != "block-camera":  # six pictures are too few
-        lead = result.effect("Unrolled", rival).text("+.2f", " dB")
-        leads[f"On {result.task.name}, against {rival}: {lead}."] = result.lead("Unrolled", rival)
+    rival = result.table.PSNR.drop(["Floor", "Unrolled"]).idxmax()
+    gains[kind] = rival, result.gap("Unrolled", rival), result.gap("Unrolled", "Ridge")
+    lead = result.effect("Unrolled", rival).text("+.2f", " dB")
+    leads[f"On {result.task.name}, against {rival}: {lead}."] = result.lead("Unrolled", rival)
 report.claim(
     "Unrolled is above its best rival on every task of this run.",
     source="this project",
@@ -273,35 +272,23 @@ report.claim(
 )
 
 # %% tags=["bookkeeping"]
-gains = pd.DataFrame(gains, ["best rival", "gain, dB", "steps"]).T.rename_axis(["task", "method"])
-report.table(
-    "gains",
-    gains,
-    "PSNR above the best rival.",
-    higher_is_better={"gain, dB": True},
-    folded=len(gains) == 1,
-)
+gains = pd.DataFrame(gains, ["best rival", "above it", "above ridge"]).T.rename_axis("task")
+report.table("gains", gains, "Unrolled's lead in PSNR, in dB.", folded=len(gains) == 1)
 report.source(type(results[task_names[0]].models["Unrolled"].module.refiner))
 
-# %%
+# %% [markdown]
+# Ridge regression gains nothing from more time. Does `Unrolled`?
 
-fewer = {}
-for count in sorted({min(n, len(first.training.x)) for n in fewer_pairs}):
-    task, brief = first.with_pairs(count), replace(schedule, steps=fewer_steps)
-    fewer[count] = recovery.compare(task, contest(task, brief), 1, device, False).table.PSNR
+# %%
+counts = sorted({max(1, round(share * steps)) for share in (*shares, 1)})
+rows = {f"{n:,} steps": replace(ours, schedule=replace(ours.schedule, steps=n)) for n in counts}
+budgets = recovery.compare(first, rows, 1, device, False, retrain)
+above = budgets.table.PSNR.drop("Floor") - results[task_names[0]].table.PSNR.Ridge
 
 # %% tags=["bookkeeping"]
-if fewer:
-    fewer = pd.DataFrame(fewer).T.rename_axis("pairs")
-    report.figure(plots.lines(fewer, "PSNR (dB)", first.name, logx=True), "With fewer pairs.")
-    report.table(
-        "fewer-pairs",
-        fewer,
-        "PSNR after {n} steps.",
-        higher_is_better=True,
-        folded=True,
-        n=fewer_steps,
-    )
+caption = "Unrolled's lead over ridge regression on {name}, with one seed."
+report.table("budgets", above.rename("dB").rename_axis("budget"), caption, name=first.name)
+report.show_origin(budgets)
 
 # %% [markdown]
 # ## What does the magnitude throw away?
@@ -312,28 +299,27 @@ if fewer:
 # in which every slice has a smooth random phase.
 
 # %%
-scan = recovery.scanner(columns)
-magnitude = heads.through("scanner", lambda x, n: zero_filled(scan(x, n)), aligned=True)
-forms = {"magnitude image": magnitude, "complex k-space": kspace}
-ours = {"Unrolled": rows["Unrolled"]}
-trained = {form: recovery.compare(task, ours, repeats, device) for form, task in forms.items()}
+trained, scan = {}, recovery.scanner(columns)
+if kspace_steps:
+    magnitude = heads.through("scanner", lambda x, n: zero_filled(scan(x, n)), aligned=True)
+    rows = {"Unrolled": replace(ours, schedule=replace(ours.schedule, steps=kspace_steps))}
+    for form, task in {"magnitude image": magnitude, "complex k-space": kspace}.items():
+        trained[form] = recovery.compare(task, rows, 1, device)
 
 # %% tags=["bookkeeping"]
-shown = {"zero-filled": magnitude.test.y} | {k: r.estimates["Unrolled"] for k, r in trained.items()}
-seen = {form: report.pictured(result) for form, result in trained.items()}
-pictures = {"zero-filled": seen["magnitude image"].task.test.y}
-pictures |= {form: result.estimates["Unrolled"] for form, result in seen.items()}
-caption = "Unrolled, from each form. It trained on {what}."
-report.show_row(seen["complex k-space"].task, pictures, caption, what=kspace.description)
-
-# %%
-both = {k: r.scores["Unrolled"] for k, r in trained.items()}
-gain = replace(trained["complex k-space"], scores=both).effect("complex k-space", "magnitude image")
-table = pd.DataFrame({name: {"PSNR": psnr(x, kspace)} for name, x in shown.items()}).T
-report.table(
-    "complex", table.rename_axis("input"), "For the first seed.", higher_is_better=True, folded=True
-)
-report.say("From complex k-space, Unrolled gains {gain}.", gain=gain.text("+.2f", " dB"))
+if trained:
+    seen = {form: report.pictured(result) for form, result in trained.items()}
+    pictures = {"zero-filled": seen["magnitude image"].task.test.y}
+    pictures |= {form: result.estimates["Unrolled"] for form, result in seen.items()}
+    caption = "Unrolled, from each form. It trained on {what}."
+    report.show_row(seen["complex k-space"].task, pictures, caption, what=kspace.description)
+    both = replace(
+        trained["complex k-space"], scores={k: r.scores["Unrolled"] for k, r in trained.items()}
+    )
+    gain = both.effect("complex k-space", "magnitude image").text("+.2f", " dB")
+    report.say("From complex k-space, Unrolled gains {gain}, with one seed.", gain=gain)
+else:
+    report.note("That takes two trainings. Set `kspace_steps` to 1500 to run them.")
 
 # %% [markdown]
 # ## When should it not be trusted?
@@ -358,14 +344,7 @@ report.show_row(example, images, "The median residuals are {r:.2g}.", r=residual
 
 # %%
 models = {name: ridges[name] for name in ("lensless", "speckle", "k-space")}
-models |= {
-    k: (
-        recovery.fit(r.task, "Unrolled", design, r.rows["Unrolled"].schedule, device=device),
-        r.task,
-    )
-    for k, r in results.items()
-    if k != "block-camera"
-}
+models |= {k: (r.with_checks("Unrolled"), r.task) for k, r in results.items()}
 others["lensless"] = another(camera.test.x, 0)
 others["speckle"] = recovery.speckle(small.shapes[1][1], 48, seed=1)(glass.test.x, 0)
 others["k-space"] = recovery.scanner(recovery.column_mask(size, seed=seed + 1))(kspace.test.x, 0)

@@ -9,17 +9,19 @@
 # > that are bright in the result and dark in the truth (Table 1).
 # >
 # > **You will learn** where an invention comes from, why a low count can mislead, and how far a
-# > check can be trusted. **Running time:** about 2 minutes.
+# > check can be trusted. **Running time:** under a minute.
 
 # %% tags=["parameters"]
-projections: list[int] = [16, 32]  # numbers measured of each digit; each is a task {4..196}
+projections: list[int] = [
+    16
+]  # numbers measured of a digit; the paper's networks get the fewest {4..196}
 unseen: list[int] = [2, 4]  # the digits that no network trains on {0..9}
 # the networks to compare: names, or your own as FILE.py:NAME {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 steps: int = 1500  # of training, for each of those networks {1..}
 repeats: int = 3  # seeds for each of them {1..}
 retrain: bool = False  # train them here, even where the package has their weights
-small_steps: int = 1500  # of training, for the small network and for the check {1..}
+small_steps: int = 1000  # of training, for the small network and for the check {1..}
 digits: int = 5000  # how many are used: 70% train, 15% validate and 15% test {100..5000}
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
@@ -70,7 +72,7 @@ matrices = {count: random_matrix(count) for count in sorted(set(projections))}
 # %%
 def learn(network, y, target, loss, batch):
     """Trains the network, and returns a function from y to its output between 0 and 1."""
-    centre, optimiser = y.mean(dim=0), torch.optim.Adam(network.parameters(), 0.005)
+    centre, optimiser = y.mean(dim=0), torch.optim.Adam(network.parameters(), fused=True)
     for step in range(small_steps):
         optimiser.param_groups[0]["lr"] = 0.005 * min(step / 100 + 0.01, 1 - step / small_steps)
         chosen = torch.randint(len(y), (batch,))
@@ -194,42 +196,36 @@ def at_equal_ink(estimate):
 
 schedule = recovery.Schedule(steps, 16, 0.006, 0.003, seed=seed, optimiser="muon", loss_weight=0.01)
 rows = recovery.entries(methods, recovery.Design(8, 2, 128), schedule, equal_steps=True)
-results = [
-    recovery.compare(task_of(A), rows, repeats, device, retrain=retrain) for A in matrices.values()
-]
+result = recovery.compare(task_of(matrices[min(matrices)]), rows, repeats, device, retrain=retrain)
 
 # %% tags=["bookkeeping"]
-tables = {}
-for result in results:
-    shares = result.table[["FPR", "FNR"]].set_axis(["invented, %", "missed, %"], axis=1)
-    inked = {name: at_equal_ink(x) for name, x in result.estimates.items() if name != "Floor"}
-    shares["invented at equal ink, %"] = pd.Series(inked)
-    tables[result.task.name] = result.table.filter(["PSNR", "steps"]).join(100 * shares)
+shares = result.table[["FPR", "FNR"]].set_axis(["invented, %", "missed, %"], axis=1)
+inked = {name: at_equal_ink(x) for name, x in result.estimates.items() if name != "Floor"}
+shares["invented at equal ink, %"] = pd.Series(inked)
 report.table(
     "networks",
-    pd.concat(tables, names=["task", "method"]),
+    result.table.filter(["PSNR", "steps"]).join(100 * shares),
     "Means over {count} test digits. Equal ink is that of the first seed. The floor is {floor}.",
     digits=2,
     higher_is_better={"PSNR": True} | dict.fromkeys(shares, False),
     count=len(truth),
-    floor=results[0].floor,
+    floor=result.floor,
 )
-report.show_origin(results[0])
-drawn = {"the truth": truth} | {n: x for n, x in results[0].estimates.items() if n != "Floor"}
+report.show_origin(result)
+drawn = {"the truth": truth} | {n: x for n, x in result.estimates.items() if n != "Floor"}
 strips = {name: torch.cat(list(x[shown].view(-1, 28, 28))) for name, x in drawn.items()}
 report.figure(plots.images(strips, (0, 1), width=220), "The same four digits.", taken_from="mnist")
 
 # %%
-for result in results:
-    report.claim_lead(
-        result,
-        f"TRUST invents fewer pixels than U-Net, TransUNet and Restormer, from {result.task.name}.",
-        "TRUST-literal",
-        ["U-Net", "TransUNet", "Restormer"],
-        ["FPR"],
-        source="TRUST Table 1",
-        theirs="The lowest FPR on each of its tasks",
-    )
+report.claim_lead(
+    result,
+    f"TRUST invents fewer pixels than U-Net, TransUNet and Restormer, from {result.task.name}.",
+    "TRUST-literal",
+    ["U-Net", "TransUNet", "Restormer"],
+    ["FPR"],
+    source="TRUST Table 1",
+    theirs="The lowest FPR on each of its tasks",
+)
 
 # %% [markdown]
 # ## Can we catch it without the truth?

@@ -2,39 +2,41 @@
 # # Which parts of TRUST matter?
 #
 # An ablation removes one part and trains again. The paper does so for the loss, the skips and the
-# pretraining. We repeat those, remove attention too, and ask whether its work on photographs is
-# really done by something simpler.
+# pretraining. We repeat those on the paper's network, and remove its attention too.
 #
 # > **The paper says** that its loss, each of its skips and its pretrained encoder all improve the
 # > result (§4.5, Tables 2–4).
 # >
-# > **You will learn** why a gap needs an [interval](../terms.md#Interval) beside it, and how a
-# > control tells two explanations apart. **Running time:** about 2 minutes.
+# > **You will learn** why a gap needs an [interval](../terms.md#Interval) beside it.
+# > **Running time:** under a minute.
 
 # %% tags=["parameters"]
-task_name: str = "photos"  # the paper uses optics {@task}
+task_name: str = "optics"  # as in the paper {@task}
 data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # to try {l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer}
-changes: list[str] = ["no skips", "no attention"]
-offset_methods: list[str] = []  # to train on blocks that do not line up with the tokens {@recovery}
-pretrained_steps: int = 50  # for the pretraining ablation, whose encoder is wider and slower {1..}
+changes: list[str] = ["l2", "l2+l1", "two skips", "one skip", "no skips", "no gate", "no attention"]
+pretrained_steps: int = (
+    6000  # for the pretraining ablation, whose encoder is wider and slower {1..}
+)
 always_pretrained: bool = False  # use that ViT in the other ablations too, as the paper does
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 300  # training steps of a network {1..}
+steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
-learning_rate: float = 0.01  # at its peak {1e-9..}
-encoder_rate: float = 0.005  # the same, for TRUST's transformer {1e-9..}
+learning_rate: float = 0.006  # at its peak {1e-9..}
+encoder_rate: float = 0.003  # the same, for TRUST's transformer {1e-9..}
 rate_factors: list[float] = [1.0]  # multiples of those rates, to choose from {1e-9..}
 loss_weight: float = 0.01  # of the loss's second term, beside the squared error {1e-9..}
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
-pretrained: str = ""  # a ViT's name or folder for the pretraining ablation, if any {@model}
-repeats: int = 1  # seeds for each network {1..}
+# a ViT's name or folder for the pretraining ablation; empty to leave that out {@model}
+pretrained: str = "google/vit-base-patch16-224"
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -43,14 +45,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from illposed import plots, recovery, report
+from illposed import InputError, plots, recovery, report
 from illposed.evidence import effect
 from scipy import stats
 
 report.begin(seed)
-LITERAL, LINEAR = "TRUST-literal", "TRUST-linear"
-pretrained = report.available(pretrained)
-design = recovery.Design(channels, depth, width, pretrained=pretrained if always_pretrained else "")
+LITERAL = "TRUST-literal"
+encoder = report.available(pretrained) if always_pretrained else ""
+design = recovery.Design(channels, depth, width, pretrained=encoder)
 training = {"seed": seed, "optimiser": optimiser, "fresh": fresh, "loss_weight": loss_weight}
 schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **training)
 theirs = report.printed("trust", "table_ablations")
@@ -62,10 +64,8 @@ theirs = report.printed("trust", "table_ablations")
 # matters only if removing it costs more than that. The paper's ± is the spread over *images*, which
 # is another thing.
 #
-# We change both of [our TRUSTs](trust-model.ipynb). **Only
-# [TRUST-literal](../terms.md#TRUST-literal) speaks for or against the paper.** What
-# [TRUST-linear](../terms.md#TRUST-literal) loses without its skips is mostly the worth of our own
-# addition.
+# We change [TRUST-literal](../terms.md#TRUST-literal), the paper's network, and train each variant
+# just as the whole one.
 #
 # The three losses are $\ell_2$, $\ell_2 + w\, \ell_1$ and $\ell_2 + w\,(1 - \mathrm{SSIM})$; the
 # weight $w$ is ours. Skips are removed from the coarsest on, so *one skip* keeps the finest. With
@@ -76,11 +76,10 @@ theirs = report.printed("trust", "table_ablations")
 # %%
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
 task = recovery.standard_task(task_name, data, **options)
-rows = recovery.tuned(
-    task, recovery.entries([LITERAL, LINEAR], design, schedule), rate_factors, device
-)
-rows |= recovery.ablated(rows[LITERAL], changes) | recovery.ablated(rows[LINEAR], changes)
-result = recovery.compare(task, rows, repeats, device)
+rows = {LITERAL: recovery.Entry(LITERAL, design, schedule)}
+rows = recovery.tuned(task, rows, rate_factors, device)
+rows |= recovery.ablated(rows[LITERAL], changes)
+result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 assert result.table.steps.nunique() == 1
 
 # %% [markdown]
@@ -92,7 +91,7 @@ assert result.table.steps.nunique() == 1
 # where $t$ is Student's factor, about 2.
 
 # %%
-full, other = LITERAL, f"{LITERAL}, {changes[0]}" if changes else LINEAR
+full, other = LITERAL, result.table.PSNR.drop(LITERAL).idxmax()
 psnr = pd.DataFrame({name: result.scores[name][0].PSNR for name in (full, other)})
 psnr = psnr.groupby(np.array(task.test.sources)).mean()  # crops of one picture count once
 
@@ -116,13 +115,10 @@ if (n := len(d)) >= 4:
 # %% tags=["bookkeeping"]
 report.describe_task(task, examples=0)
 report.show_scores("ablations", result)
-for full in (LITERAL, LINEAR) if changes else ():
-    gaps = pd.Series({change: result.gap(f"{full}, {change}", full) for change in changes})
-    clear = [change for change in changes if result.beats(full, f"{full}, {change}") is not None]
-    report.figure(
-        plots.bars(gaps.rename("PSNR against the full network (dB)"), full, clear),
-        "Orange gaps have a paired 95% interval that excludes 0.",
-    )
+if tried := [change for change in changes if f"{LITERAL}, {change}" in result.table.index]:
+    gaps = {change: result.effect(f"{LITERAL}, {change}", LITERAL) for change in tried}
+    caption = "Each change's cost, with its 95% interval over sources and seeds."
+    report.effects("gaps", gaps, "PSNR against the full network (dB)", caption, threshold=0)
 
 # %%
 for text, source, names in (
@@ -141,71 +137,6 @@ for text, source, names in (
         source=f"TRUST {source}",
         theirs=", ".join(f"against {name}: {gap:+.1f} dB" for name, gap in printed.items()),
     )
-gain = result.effect(LINEAR, LITERAL).text("+.2f", " dB")
-report.say("Our linear skip changes the literal network's PSNR by {gain}.", gain=gain)
-
-# %% [markdown]
-# ## Attention, or patches that line up?
-#
-# The photographs are scrambled in 16×16 patches, and a token is exactly such a patch. So a lead of
-# TRUST over [U-Net](../terms.md#U-Net) has two explanations: attention, or a first layer that
-# happens to fit the [operator](../terms.md#Operator). Three controls tell them apart.
-#
-# - **U-Net-stem** is a U-Net behind one linear map on each patch.
-# - **Patch-MLP** works on each patch alone, with no attention and no decoder.
-# - An **offset** operator moves its blocks by half a token, so that each token sees four pieces.
-#
-# [Ridge regression](../terms.md#Ridge-regression) finds the grid by itself, offset or not.
-# Forbidden to, it must learn one large matrix.
-
-# %%
-simple = recovery.tuned(
-    task,
-    recovery.entries(["U-Net", "U-Net-stem", "Patch-MLP"], design, schedule),
-    rate_factors,
-    device,
-)
-aligned = recovery.compare(
-    task, {name: rows[name] for name in (LITERAL, LINEAR)} | simple, repeats, device
-)
-blind = recovery.compare(
-    replace(task, structures=("whole image",)), recovery.entries([], design, schedule)
-)
-found = {"lined up": aligned.table.PSNR, "one large matrix": blind.table.PSNR}
-if task.patch_floor:  # simulated photographs
-    moved = recovery.standard_task(task_name, data, offset=8, **options)
-    tried = recovery.tuned(
-        moved, recovery.entries(offset_methods, design, schedule), rate_factors, device
-    )
-    offset = recovery.compare(moved, tried, repeats, device, keep_models=False)
-    found["offset"] = offset.table.PSNR
-
-# %% tags=["bookkeeping"]
-report.show_scores("controls", aligned)
-if "offset" in found and offset_methods:
-    report.show_scores("offset", offset)
-report.table(
-    "alignment",
-    pd.DataFrame(found).rename_axis("method"),
-    "PSNR; a dash was not run.",
-    higher_is_better=True,
-)
-shown = report.pictured(aligned)
-report.show_row(
-    shown.task,
-    {name: shown.estimates[name] for name in (LITERAL, "U-Net-stem", "Patch-MLP")},
-    "The paper's network, and two without attention.",
-)
-report.source(*(type(aligned.models[name].module.body) for name in ("Patch-MLP", "U-Net-stem")))
-
-# %%
-report.claim_lead(
-    aligned,
-    "Networks that see whole patches, and have no attention, beat the paper's TRUST.",
-    *("Patch-MLP", [LITERAL], ["PSNR", "SSIM"]),
-    source="this project",
-)
-
 
 # %% [markdown]
 # ## Does pretraining help?
@@ -221,16 +152,16 @@ if pretrained:
     rates = {"learning_rate": min(learning_rate, 1e-3), "encoder_rate": 1e-4}
     gentle = replace(schedule, steps=pretrained_steps, optimiser="adamw", **rates)
     starts = {
-        f"{full}, {start}": recovery.Entry(
-            full, replace(wide, load_weights=start == "pretrained"), gentle
-        )
-        for full in (LITERAL, LINEAR)
-        for start in ("pretrained", "from scratch")
+        f"{LITERAL}, {start}": recovery.Entry(LITERAL, replace(wide, load_weights=loaded), gentle)
+        for start, loaded in (("pretrained", True), ("from scratch", False))
     }
-    started = recovery.compare(task, starts, repeats, device, keep_models=False)
+    try:
+        started = recovery.compare(task, starts, repeats, device, False, retrain)
+    except InputError as error:  # the encoder's weights cannot be fetched
+        report.note("**The pretraining ablation is left out.** {why}", why=error)
 
 # %% tags=["bookkeeping"]
-if pretrained:
+if started is not result:
     report.show_scores("pretraining", started)
     report.show_curves(started)
 
@@ -323,13 +254,13 @@ assert passed
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# **3. Explore.** How many numbers does each control learn, and how long does it take?
+# **3. Explore.** How far apart do the seeds of one network lie, beside the gaps between networks?
 
 # %% tags=["answer"]
 with report.answer():
-    report.table(
-        "what-is-left",
-        aligned.table.loc[[LINEAR, "Patch-MLP", "Ridge"], ["PSNR", "parameters", "seconds"]],
-        "A linear map on each patch is ridge regression's form, and the networks learn it slowly.",
-        higher_is_better={"PSNR": True, "SSIM": True},
+    apart = pd.DataFrame(
+        {"gap to the full network": result.table.PSNR - result.table.PSNR[LITERAL]}
     )
+    apart["range over seeds"] = result.table["seed spread"]
+    caption = "In dB. With one seed each, a gap within that range could have either sign."
+    report.table("seeds", apart.drop("Floor"), caption, digits=2)

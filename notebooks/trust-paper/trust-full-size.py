@@ -2,11 +2,11 @@
 # # TRUST at its real size
 #
 # The other chapters shrink the network until it trains in a minute. Here it has the paper's size:
-# 224 pixels, colour, and the whole pretrained ViT-base. It trains slowly, so a quick run
-# only counts it, and quotes the edition.
+# 224 pixels, colour, and the whole pretrained ViT-base. It trains slowly, so by
+# default we only count it.
 #
 # > **The paper says** that TRUST has a pretrained ViT-base as its encoder, and about 9 million
-# > parameters in all (§4, §4.2, Fig. 3, App. D).
+# > parameters in all (§4, §4.2, App. D).
 # >
 # > **You will learn** how large the network really is, and what a small share of the paper's
 # > training buys. **Running time:** seconds; with `photo_steps` at 400, one to two hours and a
@@ -14,7 +14,6 @@
 
 # %% tags=["parameters"]
 photo_steps: int = 0  # training steps on photographs; 0 to leave that out {0..}
-optics_steps: int = 0  # on the endoscope, for the attention maps; 0 to leave that out {0..}
 encoder: str = "google/vit-base-patch16-224"  # a ViT's name or folder; empty for none {@model}
 encoder_layers: int = 12  # how many of its layers to use {1..}
 side: int = 224  # of an image, in pixels; a multiple of 16 {32..}
@@ -31,14 +30,12 @@ import numpy as np
 import pandas as pd
 import torch
 from illposed import plots, recovery, report
-from illposed.evidence import all_of, effect
-from torch.nn.functional import adaptive_avg_pool2d
 
 report.begin(seed)
 LITERAL = "TRUST-literal"
-weights = report.available(encoder) if photo_steps or optics_steps else ""
+weights = report.available(encoder) if photo_steps else ""
 if encoder and not weights:  # without them, an hour would be spent on another network
-    photo_steps = optics_steps = 0
+    photo_steps = 0
 design = recovery.Design(16, encoder_layers, pretrained=weights)
 options = {"size": side, "pairs": fixed_pairs, "more_data": more_data, "data_seed": seed}
 schedule = recovery.Schedule(1, batch_size, 1e-3, 1e-4, seed=seed, fresh=True, loss_weight=0.01)
@@ -142,53 +139,6 @@ if photo_steps:
     )
 else:
     report.claim(text, source="TRUST §4.2, Table 1", ours="It was not trained.", evidence="none")
-
-# %% [markdown]
-# In the edition, 400 steps leave both networks' pictures blurred. A curve flattens as the learning
-# rate runs down, which does not mean that it has converged. And the two get equal steps, not equal
-# time.
-#
-# ## Does the real encoder's attention find the object?
-#
-# [Inside TRUST](trust-model.ipynb) explains this test: do the patches that hold a neuron receive
-# more attention than the empty ones? Now the encoder is the paper's. **The endoscope is
-# simulated**, and a few steps can only show how the pretrained attention starts out.
-
-# %%
-if optics_steps:
-    optics = recovery.standard_task("optics", **options)
-    brief = recovery.Entry(LITERAL, design, replace(schedule, steps=optics_steps))
-    seen = recovery.compare(optics, {LITERAL: brief}, 1, device)
-    before, after = recovery.untrained(optics, LITERAL, design), seen.models[LITERAL].module
-
-# %% tags=["bookkeeping"]
-if optics_steps:
-    report.show_scores("optics", seen)
-which = "the pretrained encoder" if weights else "an encoder trained from scratch"
-
-# %%
-if optics_steps:
-    heads = recovery.attention_maps(after, optics.test.y)
-    maps = {
-        "attention before training": recovery.attention_maps(before, optics.test.y).mean(dim=1),
-        "attention after training": heads.mean(dim=1),
-        "brightness of y": adaptive_avg_pool2d(optics.test.y, heads.shape[2:]).mean(dim=1),
-    }
-    found = {name: recovery.support_found(each, optics.test) for name, each in maps.items()}
-    found = {n: {k: effect(v, unit="source") for k, v in t.items()} for n, t in found.items()}
-    auc, _, gain = found["attention after training"].values()
-
-    report.show_attention(after, optics)
-    means = pd.DataFrame({n: {k: e.mean for k, e in row.items()} for n, row in found.items()})
-    caption = "How well each map finds the occupied patches."
-    report.table("attention", means.T, caption, higher_is_better={"AUC": True, "gain": True})
-    report.claim(
-        f"Attention computed on y highlights the support of x, in {which}.",
-        source="TRUST §3.3, Fig. 3",
-        ours=f"The AUC is {auc.text()}, and the gain over the control {gain.text('+.2f')}.",
-        holds=all_of(auc.exceeds(0.5, matters=0.02), gain.exceeds(0, matters=0.02)),
-        **report.recovery_basis(seen),
-    )
 
 # %% [markdown]
 # ## What we found

@@ -8,29 +8,31 @@
 # > convolutions miss, and that adaptive pooling makes the decoding more precise (§3.1, §3.3, §3.4).
 # >
 # > **You will learn** how to test on very few pictures, how to check a pairing that was only
-# > inferred, and what happens when the instrument changes. **Running time:** about 1 minute, and a
+# > inferred, and what happens when the instrument changes. **Running time:** under a minute, and a
 # > 2 MB download.
 
 # %% tags=["parameters"]
 diffusers: bool = False  # also use the two diffusers, which are a download of 316 MB
 simulated: bool = False  # download nothing, and run the same cells on simulated instruments
-changes: list[str] = []  # to TRUST-literal, behind glass {no attention, no transformer, no pooling}
-block_steps: int = 100  # training steps in each of the block camera's six rounds {1..}
+# to TRUST-literal, behind glass {no attention, no transformer, no pooling}
+changes: list[str] = ["no attention", "no pooling"]
+block_steps: int = 0  # of training, in each of the block camera's rounds; 0 for ridge alone {0..}
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["TRUST-literal"]
-steps: int = 300  # training steps of a network on the diffuser {1..}
+methods: list[str] = ["U-Net", "TRUST-literal"]
+steps: int = 2000  # training steps of a network on the diffuser {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
 encoder_rate: float = 0.003  # the same, for TRUST's transformer {1e-9..}
 rate_factors: list[float] = [1.0]  # multiples of those rates, to choose from {1e-9..}
 loss_weight: float = 0.01  # of the loss's second term, beside the squared error {1e-9..}
-equal_steps: bool = False  # Restormer gets as many steps as the others, instead of as much time
+equal_steps: bool = True  # if false, Restormer gets as much time as the others, and fewer steps
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 1  # seeds for each network {1..}
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -78,7 +80,9 @@ for y, x in (task.test.pairs for task in rounds[:1]):
     )
 
 # %%
-brief = recovery.entries(methods, design, replace(schedule, steps=block_steps), equal_steps)
+brief = ridge_alone
+if block_steps:
+    brief = recovery.entries(methods, design, replace(schedule, steps=block_steps), equal_steps)
 
 results = []
 for task in rounds:
@@ -138,7 +142,7 @@ if glass:
     rows |= {name: replace(rows[name], design=design) for name in rows if name.startswith("TRUST")}
     rows = recovery.tuned(glass[0], rows, rate_factors, device)
     rows |= recovery.ablated(rows[LITERAL], changes) if LITERAL in rows else {}
-    result = recovery.compare(glass[0], rows, repeats, device)
+    result = recovery.compare(glass[0], rows, repeats, device, retrain=retrain)
 
 # %% tags=["bookkeeping"]
 if glass:

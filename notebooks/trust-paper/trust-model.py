@@ -2,27 +2,28 @@
 # # Inside TRUST
 #
 # TRUST is a vision transformer followed by a U-Net's decoder. This chapter builds a
-# small one, trains it briefly on a simulated endoscope, and looks at every stage.
+# small one, as trained on a simulated endoscope, and looks at every stage.
 #
 # > **The paper says** that TRUST's [attention](../terms.md#Attention) finds the object in the raw
 # > measurement, and that its decoder refines the image stage by stage (§3.2–3.5, Figs 3–5).
 # >
 # > **You will learn** to draw the network, to compute attention by hand, and whether it finds the
-# > object. **Running time:** about 1 minute.
+# > object. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 data: str = ""  # a folder of pictures, or your own pairs; empty for the open neurons {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 size: int = 64  # side of an image, in pixels {32..}
-pairs: int = 800  # training pairs {8..}
-steps: int = 300  # training steps {1..}
-batch_size: int = 16  # pairs in one step {1..}
+pairs: int = 2000  # training pairs {8..}
+steps: int = 6000  # training steps {1..}
+batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
 channels: int = 8  # of the decoder's finest scale {@channels}
 depth: int = 2  # transformer layers; the paper has 12 {1..}
 width: int = 128  # of a token, unless the encoder is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder; empty to start from random weights {@model}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -45,7 +46,7 @@ pretrained = report.available(pretrained)
 #
 # TRUST has two halves. An *encoder*, a vision transformer ([ViT](../terms.md#ViT)), cuts the
 # measurement into patches and lets each look at all the others. A *decoder*, the rising half of a
-# [U-Net](../terms.md#U-Net), turns the result into an image. We first train a small one on [a
+# [U-Net](../terms.md#U-Net), turns the result into an image. Ours is a small one, trained on [a
 # simulated endoscope](trust-optics.ipynb), so that there is something to see inside.
 # [TRUST-literal](../terms.md#TRUST-literal) is our name for the network as the paper describes it.
 
@@ -56,7 +57,8 @@ design = recovery.Design(channels, depth, width, pretrained=pretrained)
 rates = learning_rate, learning_rate / (10 if pretrained else 2)
 training = {"seed": seed, "optimiser": optimiser, "fresh": True, "loss_weight": 0.01}
 schedule = recovery.Schedule(steps, batch_size, *rates, **training)
-result = recovery.compare(task, {LITERAL: recovery.Entry(LITERAL, design, schedule)}, 1, device)
+rows = {LITERAL: recovery.Entry(LITERAL, design, schedule)}
+result = recovery.compare(task, rows, 1, device, retrain=retrain)
 
 # %% tags=["bookkeeping"]
 trained = result.models[LITERAL].module
@@ -181,8 +183,8 @@ show("The mean over channels, after each stage.", **stages)
 show(f"The last skip is {shape(skip[0])}.", last_skip=skip[0, 0], estimate=estimate[0], x=x)
 
 # %% [markdown]
-# The object's place is there from the first stage, and the later ones draw its outline; a small
-# network gets little further. Now look at the skip. A token covers 16×16 pixels, so enlarging the
+# The object's place is there from the first stage, and the later ones draw its outline.
+# Now look at the skip. A token covers 16×16 pixels, so enlarging the
 # grid gives only a smooth wash, with nothing finer than a patch.
 #
 # The paper does not say how a token should reach a finer scale, and this is the plain reading.
@@ -203,8 +205,7 @@ report.source(type(body.skips["3"]), type(body))
 # is the chance that an occupied patch receives more attention than an empty one; 0.5 is guessing.
 #
 # Objects and attention might both just favour the middle. So as a control, each map is also scored
-# against the mean map of the *other* images. [The paper's own encoder](trust-full-size.ipynb) gets
-# the same test.
+# against the mean map of the *other* images.
 
 # %%
 y, x = task.test.pairs

@@ -8,34 +8,35 @@
 # > **The paper says** that TRUST also leads on undersampled MRI of knees (§4.3, Tables 1 and 6).
 # >
 # > **You will learn** what [k-space](../terms.md#K-space) is, how fastMRI masks and scores, and how
-# > to check a table with a logarithm. **Running time:** about 90 seconds.
+# > to check a table with a logarithm. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 data: str = ""  # fastMRI or NIfTI files, your own pairs, or fastmri; empty for open heads {@data}
 acceleration: float = 4.0  # how many times fewer lines are measured {1..}
 centre_fraction: float = 0.08  # the share of central lines, which are all kept {0..1}
 mask: str = "random"  # how the others are chosen {random, equispaced, equispaced-fraction}
+noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
+picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net"]
-with_many: list[str] = ["TRUST-linear"]  # they join if five or more subjects train {@recovery}
-size: int = 64  # side of an image, in pixels {@size}
+methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+size: int = 128  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 400  # training steps of a network {1..}
-batch_size: int = 8  # pairs in one step {1..}
+steps: int = 6000  # training steps of a network {1..}
+batch_size: int = 2  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.01  # at its peak {1e-9..}
 encoder_rate: float = 0.005  # the same, for TRUST's transformer {1e-9..}
 rate_factors: list[float] = [1.0]  # multiples of those rates, to choose from {1e-9..}
 loss_weight: float = 0.01  # of the loss's second term, beside the squared error {1e-9..}
-equal_steps: bool = False  # Restormer gets as many steps as the others, instead of as much time
+equal_steps: bool = True  # if false, Restormer gets as much time as the others, and fewer steps
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 1  # seeds for each network {1..}
-published: bool = False  # has no effect: the run's data and sizes decide what it can contradict
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -69,7 +70,7 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 # %%
 sampling = {"acceleration": acceleration, "centre_fraction": centre_fraction, "mask": mask}
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
-task = recovery.standard_task("mri", data, **options, **sampling)
+task = recovery.standard_task("mri", data, **options, **sampling).with_noise(noise, seed)
 report.describe_task(task, examples=0)
 shown = report.pictured(task)
 image = shown.test.x[len(shown.test.x) // 2, 0]
@@ -104,7 +105,7 @@ report.source(recovery.column_mask, recovery.zero_filled)
 #
 # Open volumes hold only magnitudes, so their k-space has to be simulated. Real k-space also holds
 # noise and a *phase*, an angle at every pixel, and it has more columns. That matters: the same
-# central share of 256 columns is four times as many as of 64, and keeps far more of the picture.
+# central share of 256 columns is twice as many as of 128, and keeps far more of the picture.
 
 # %% tags=["bookkeeping"]
 if (measured := recovery.real_kspace() if more_data else None) is None:
@@ -128,7 +129,8 @@ else:
 # ## Which method removes the ghosts?
 #
 # We compare [ridge regression](../terms.md#Ridge-regression), the sparse solvers
-# [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), [U-Net](../terms.md#U-Net) and TRUST, by
+# [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), [U-Net](../terms.md#U-Net),
+# [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and TRUST, by
 # [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM). The measurement is already a picture, so
 # handing it back unchanged is a [floor](../terms.md#Floor) that is hard to beat. Following fastMRI,
 # every slice is scored against the brightest value of its *volume*: otherwise a nearly empty slice
@@ -140,12 +142,10 @@ else:
 # subjects.
 
 # %%
-many = len(set(task.training.sources)) >= 5  # from one head, TRUST barely passes the floor
-chosen = [*methods, *with_many] if many else methods
 rows = recovery.tuned(
-    task, recovery.entries(chosen, design, schedule, equal_steps), rate_factors, device
+    task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
 )
-result = recovery.compare(task, rows, repeats, device)
+result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 assert np.isfinite(result.table.PSNR).all()
 
 # %% tags=["bookkeeping"]
@@ -178,6 +178,7 @@ report.table(
     which="every slice of each" if task.whole_volumes else "a sample, not whole volumes",
 )
 report.show_estimates(result)
+report.show_picture(result, picture)
 report.show_training("scores", result)
 report.show_hallucinations(result)
 report.save_network(result, "mri")

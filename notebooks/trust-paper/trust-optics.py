@@ -9,36 +9,41 @@
 # > invents less than its rivals (§4.4, Tables 1 and 5).
 # >
 # > **You will learn** how a mask replaces a lens, what the hallucination score does and does not
-# > catch, and why 72 dB cannot be what it seems. **Running time:** about 2 minutes.
+# > catch, and why 72 dB cannot be what it seems. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 data: str = ""  # your own pairs, or a folder of pictures; empty for the open neurons {@path}
-photons: float = 1e6  # what a core would count from a fully bright scene {1..}
+photons: float = 1e6  # what a core would count from a fully bright test scene {1..}
+training_photons: float = 1e6  # the same, for the training pairs {1..}
 gap: float = 100.0  # from the mask to the cores, in µm {1..}
 cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160}
+picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TRUST-literal", "TRUST-linear"]
-size: int = 32  # side of an image, in pixels {@size}
+methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 250  # training steps of a network {1..}
-batch_size: int = 32  # pairs in one step {1..}
+steps: int = 6000  # training steps of a network {1..}
+batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
 encoder_rate: float = 0.003  # the same, for TRUST's transformer {1e-9..}
 rate_factors: list[float] = [1.0]  # multiples of those rates, to choose from {1e-9..}
 loss_weight: float = 0.01  # of the loss's second term, beside the squared error {1e-9..}
-equal_steps: bool = False  # Restormer gets as many steps as the others, instead of as much time
+equal_steps: bool = True  # if false, Restormer gets as much time as the others, and fewer steps
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 1  # seeds for each network {1..}
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -86,7 +91,12 @@ report.source(recovery.build_fibre, recovery.photograph)
 
 # %%
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
-task = recovery.standard_task("optics", data, photons=photons, gap=gap, cell=cell, **options)
+options |= {"gap": gap, "cell": cell}
+task = recovery.standard_task("optics", data, photons=training_photons, **options)
+if photons != training_photons and task.measure is not None:
+    lit = recovery.standard_task("optics", data, photons=photons, **options)
+    said = f"Training had {training_photons:g} photons, and the test has {photons:g}."
+    task = replace(task, test=lit.test, measure=lit.measure, notes=(*task.notes, said))
 report.describe_task(task)
 
 # %% [markdown]
@@ -137,11 +147,12 @@ report.figure(
 rows = recovery.tuned(
     task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
 )
-result = recovery.compare(task, rows, repeats, device)
+result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 
 # %% tags=["bookkeeping"]
 report.show_scores("scores", result)
 report.show_estimates(result)
+report.show_picture(result, picture)
 report.show_training("scores", result)
 report.save_network(result, "optics")
 

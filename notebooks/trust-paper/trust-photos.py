@@ -2,7 +2,7 @@
 # # Scrambled photographs
 #
 # TRUST's first experiment: every patch of a photograph is mixed by one unknown matrix, and all or
-# a quarter of the results are kept. We train the paper's networks, and add a baseline that the
+# a quarter of the results are kept. We compare the paper's networks, and add a baseline that the
 # paper lacks.
 #
 # > **The paper says** that TRUST recovers scrambled photographs better than
@@ -11,36 +11,38 @@
 # > (§4.2, Table 1, Figs 13 and 14).
 # >
 # > **You will learn** how an unknown linear [operator](../terms.md#Operator) is learned in closed
-# > form, and how much hangs on the way that measurements are stored. **Running time:** about 90
-# > seconds.
+# > form, and how much hangs on the way that measurements are stored. **Running time:** under a
+# > minute.
 
 # %% tags=["parameters"]
 data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
-keep: list[float] = [0.25]  # the shares of each patch's measurements {@keep}
+keep: list[float] = [1.0, 0.25]  # the shares of each patch's measurements {@keep}
 scaling: str = "global"  # what happens to y before use {global, per-image, clipped, 8-bit}
 colour: bool = True  # three channels instead of grey
+noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
+picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TRUST-literal", "TRUST-linear"]
+methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+controls: list[str] = ["Patch-MLP"]  # scored too, where least is kept {@recovery}
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 300  # training steps of a network {1..}
+steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.01  # at its peak {1e-9..}
 encoder_rate: float = 0.005  # the same, for TRUST's transformer {1e-9..}
 rate_factors: list[float] = [1.0]  # multiples of those rates, to choose from {1e-9..}
 loss_weight: float = 0.01  # of the loss's second term, beside the squared error {1e-9..}
-equal_steps: bool = False  # Restormer gets as many steps as the others, instead of as much time
-long_restormer: bool = False  # add one run of Restormer at equal steps, on the hardest task
-retrain: bool = False  # train U-Net and TRUST again on measurements that were stretched
+equal_steps: bool = True  # if false, Restormer gets as much time as the others, and fewer steps
+stretched: bool = False  # train U-Net and TRUST again on measurements that were stretched
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 1  # seeds for each network {1..}
-published: bool = False  # has no effect: the run's data and sizes decide what it can contradict
+repeats: int = 3  # seeds for each network {1..}
+retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
@@ -50,7 +52,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
-from illposed import plots, recovery, report
+from illposed import recovery, report
 from illposed.evidence import effect
 
 report.begin(seed)
@@ -72,6 +74,7 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 options = {"size": size, "pairs": pairs, "scaling": scaling, "colour": colour, "data_seed": seed}
 options["more_data"] = more_data
 tasks = {n: recovery.standard_task("photos", data, keep=n, **options) for n in sorted(keep)}
+tasks = {n: task.with_noise(noise, seed) for n, task in tasks.items()}
 hardest = tasks[min(keep)]
 if hardest.measure is None:  # your own pairs: nothing is simulated
     tasks = {None: hardest}
@@ -100,7 +103,7 @@ def patches(images):
     return recovery.to_blocks(images, (4, 4)).double()
 
 
-def picture(rows):
+def assembled(rows):
     return recovery.from_blocks(rows, (4, 4), (1, 64, 64)).float()
 
 
@@ -111,7 +114,7 @@ Y0, X0 = Y - Y.mean(dim=0), X - X.mean(dim=0)
 W = torch.linalg.solve(Y0.T @ Y0 + 1e-6 * torch.eye(64), Y0.T @ X0)
 
 y = patches(shown.test.y[:1]) - Y.mean(dim=0)
-by_ridge = picture(y @ W + X.mean(dim=0))
+by_ridge = assembled(y @ W + X.mean(dim=0))
 
 library = recovery.fit(replace(lesson, structures=("patches",)), "Ridge", device=device)
 assert abs(library(shown.test.y[:1]) - by_ridge.numpy()).mean() < 0.01
@@ -167,7 +170,7 @@ for _ in range(5000):
     c = c.sign() * (c.abs() - rate * penalty).clamp_min(0)
 
 assert (c - recovery.fista(D.T @ D, y @ D, penalty, 1000)).abs().mean() < 1e-3
-by_omp, by_ista = (picture(code @ cosines + X.mean(dim=0)) for code in (greedy, c))
+by_omp, by_ista = (assembled(code @ cosines + X.mean(dim=0)) for code in (greedy, c))
 report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Three priors.")
 
 # %% [markdown]
@@ -179,7 +182,8 @@ report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Thr
 #
 # Now the paper's methods. A U-Net is a convolutional network; TransUNet and Restormer add
 # [attention](../terms.md#Attention) to one. [TRUST-literal](../terms.md#TRUST-literal) is the
-# paper's network, and [TRUST-linear](../terms.md#TRUST-literal) [our variant](trust-model.ipynb).
+# paper's network. **Patch-MLP** is our control. It works on each patch alone, with no attention and
+# no decoder, and shows what a network gains just from a first layer that fits the operator.
 # Each is scored by [PSNR](../terms.md#PSNR), by [SSIM](../terms.md#SSIM), which compares local
 # patterns, and by [FPR](../terms.md#FPR), the share of pixels that it invents. Every table also has
 # a *[floor](../terms.md#Floor)*: a network below it has learned nothing worth ranking.
@@ -190,10 +194,9 @@ for share, task in tasks.items():
     rows = recovery.tuned(
         task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
     )
-    if long_restormer and task is hardest and "Restormer" in rows:
-        longer = replace(rows["Restormer"].schedule, steps=steps)
-        rows["Restormer, equal steps"] = recovery.Entry("Restormer", design, longer, repeats=1)
-    results[share] = recovery.compare(task, rows, repeats, device)
+    for name in controls if task is hardest else ():
+        rows.setdefault(name, recovery.Entry(name, design, schedule, keep_model=False))
+    results[share] = recovery.compare(task, rows, repeats, device, task is hardest, retrain)
 result = next(iter(results.values()))
 assert np.isfinite(result.table.PSNR).all()
 
@@ -201,8 +204,9 @@ assert np.isfinite(result.table.PSNR).all()
 for share, each in results.items():
     name = "scores" if share is None else f"scores-{round(100 * share)}"
     report.show_scores(name, each)
-    report.show_estimates(each)
     report.show_training(name, each)
+report.show_estimates(result)
+report.show_picture(result, picture)
 report.show_hallucinations(result)
 report.save_network(result, "photos")
 report.source(recovery.omp, recovery.fista)
@@ -216,8 +220,7 @@ report.source(recovery.omp, recovery.fista)
 # With every measurement kept and no noise, the problem is not ill-posed at all: $Q$ can be
 # inverted, and ridge regression is exact up to rounding.
 #
-# Unless `equal_steps` is set, the claims compare the networks at about equal time, and Restormer
-# gets a fifth of the steps. That choice can decide the order. Few pixels are invented on this
+# Few pixels are invented on this
 # task, so that claim is tested in [Can an invention be caught?](hallucination.ipynb).
 
 
@@ -238,6 +241,8 @@ if 0.25 in results:
     text = "Ridge regression has a higher PSNR than the paper's TRUST on photos 25%."
     source = "this project; the paper has no such baseline"
     report.claim_lead(results[0.25], text, "Ridge", ["TRUST-literal"], source=source)
+    text = "A network that sees whole patches, and has no attention, beats the paper's TRUST."
+    report.claim_lead(results[0.25], text, "Patch-MLP", ["TRUST-literal"], source="this project")
 
 # %%
 whole, quarter = (report.printed("trust", f"table_photos_{n}") for n in (100, 25))
@@ -268,27 +273,30 @@ report.claim(
 
 
 # %%
+lean = hardest if stretched else hardest.with_pairs(400)
+lean = replace(lean, structures=("patches",)) if hardest.patch_floor else hardest
+
+
 def stored_as(kind):
-    return hardest.changed(lambda s: replace(s, y=recovery.rescale(s.y, kind), more=None))
+    return lean.changed(lambda s: replace(s, y=recovery.rescale(s.y, kind), more=None))
 
 
-yours = [
-    name for name in result.models if name not in (*recovery.METHODS, "Restormer, equal steps")
-]
-again = ["Ridge", *(["U-Net", "TRUST-literal", "TRUST-linear"] if retrain else []), *yours]
+yours = [name for name in result.models if name not in recovery.METHODS]
+again = ["Ridge", *(["U-Net", "TRUST-literal"] if stretched else []), *yours]
 again = {name: result.rows[name] for name in again if name in result.rows}
 rows = {"as above": result.table.PSNR}
 for kind in ("8-bit", "clipped", "per-image"):
     tried = again if kind == "per-image" else {"Ridge": again["Ridge"]}
     rows[kind] = recovery.compare(stored_as(kind), tried, 1, device, keep_models=False).table.PSNR
-stretched = rows["per-image"]
+after = rows["per-image"]
 
 # %% tags=["bookkeeping"]
 by_storage = pd.DataFrame(rows).loc[["Floor", *again]]
 report.table(
     "scaling",
     by_storage,
-    "PSNR on {name}, by how y is stored.",
+    "PSNR on {name}, by how y is stored. The changed ones had {pairs} training pairs.",
+    pairs=len(lean.training.x),
     higher_is_better=True,
     name=hardest.name,
 )
@@ -296,9 +304,9 @@ report.say(
     "Stretching each image takes ridge regression from {before:.1f} to {after:.1f} dB. The best "
     "method is then {best}, {gap:+.1f} dB from the floor.",
     before=result.table.PSNR.Ridge,
-    after=stretched.Ridge,
-    best=stretched.drop("Floor").idxmax(),
-    gap=stretched.drop("Floor").max() - stretched.Floor,
+    after=after.Ridge,
+    best=after.drop("Floor").idxmax(),
+    gap=after.drop("Floor").max() - after.Floor,
 )
 
 # %% [markdown]
@@ -319,7 +327,7 @@ if hardest.measure is not None:
         for part, count in ((slice(16), min(pairs, 400)), (slice(16, 18), 16), (slice(18, 30), 96))
     ]
     on_cats = replace(
-        hardest, **dict(zip(("training", "validation", "test"), cat_splits, strict=True))
+        lean, **dict(zip(("training", "validation", "test"), cat_splits, strict=True))
     )
     y, x = on_cats.test.pairs
     native = recovery.score_each(recovery.fit(on_cats, "Ridge", device=device)(y), x).PSNR.clip(
@@ -350,16 +358,7 @@ else:
         if origin == "photos"
         else report.free_photo("chelsea", size, colour)
     )
-    large = large[:, : large.shape[1] // size * size, : large.shape[2] // size * size]
-    grid, pictures = (large.shape[1] // size, large.shape[2] // size), {"target": large}
-    tiles = hardest.measure(recovery.to_blocks(large[None], grid).view(-1, len(large), size, size))
-    for name, model in models.items():
-        pictures[name] = recovery.from_blocks(model.estimate(tiles).flatten(1), grid, large.shape)[
-            0
-        ]
-    report.figure(
-        plots.images(pictures, (0, 1), width=270), "Our Figs 13 and 14.", taken_from=origin
-    )
+    report.show_picture(replace(result, models=models), large, origin)
 
 # %%
 if hardest.measure is not None and "TRUST-literal" in leads:
@@ -380,9 +379,9 @@ if hardest.measure is not None and "TRUST-literal" in leads:
 report.sum_up()
 
 # %% [markdown]
-# **Read on.** [Which parts of TRUST matter?](trust-ablations.ipynb) asks why the networks differ
-# here. OMP is analysed by [Tropp and Gilbert](../references.md#Tropp-2007), and FISTA is from [Beck
-# and Teboulle](../references.md#Beck-2009).
+# **Read on.** [Which parts of TRUST matter?](trust-ablations.ipynb) takes the network
+# apart. OMP is analysed by [Tropp and Gilbert](../references.md#Tropp-2007), and FISTA is from
+# [Beck and Teboulle](../references.md#Beck-2009).
 
 # %% [markdown]
 # ## Exercises
@@ -391,10 +390,10 @@ report.sum_up()
 
 # %% tags=["answer"]
 with report.answer():
-    counts = sorted({min(n, len(hardest.training.x)) for n in (4, 16, 64, 256)})
+    counts = sorted({min(n, len(lean.training.x)) for n in (4, 16, 64, 256)})
     few = {
         n: recovery.compare(
-            hardest.with_pairs(n), recovery.entries([], design, schedule), 1, device
+            lean.with_pairs(n), recovery.entries([], design, schedule), 1, device
         ).table.PSNR.Ridge
         for n in counts
     }

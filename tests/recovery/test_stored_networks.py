@@ -107,12 +107,12 @@ def test_the_packages_weights_still_give_their_stored_scores(monkeypatch):
             exec(cell.partition("\n")[2], space)
         elif "report.begin" in cell:
             exec(cell.partition("\n")[2].partition("report.begin")[0], space)
-    for result in space["results"]:
-        assert set(result.stored) == set(space["methods"])
-        for name in result.stored:
-            first = comparison.fittings(result.task, result.rows[name], 1, "cpu")[0]
-            then = first.find_stored().outcome(result.task.test)["scores"]
-            np.testing.assert_allclose(result.scores[name][0].PSNR, then.PSNR, atol=0.02)
+    result = space["result"]
+    assert set(result.stored) == set(space["methods"])
+    for name in result.stored:
+        first = comparison.fittings(result.task, result.rows[name], 1, "cpu")[0]
+        then = first.find_stored().outcome(result.task.test)["scores"]
+        np.testing.assert_allclose(result.scores[name][0].PSNR, then.PSNR, atol=0.02)
 
 
 def test_the_packages_models_stay_within_20_megabytes():

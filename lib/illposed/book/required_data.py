@@ -22,7 +22,7 @@ _BY_DEFAULT = {
     "trust-optics": ["optics"],
 }
 _ALWAYS = {
-    "trust-full-size": ["photos", "optics"],
+    "trust-full-size": ["photos"],
     "better-recovery": ["photos", "mri"],
 }
 

@@ -18,7 +18,7 @@ from illposed._core import cache, devices, user_code
 from illposed._core.errors import unknown
 from illposed._core.progress import duration, tell, track
 from illposed._core.seeds import seeded
-from illposed.recovery.fitting import Fitting
+from illposed.recovery.fitting import Fitting, checked
 from illposed.recovery.instruments.base import gain_and_offset
 from illposed.recovery.methods import METHODS, Design, Method, MethodLike, find_method
 from illposed.recovery.model import Model
@@ -154,6 +154,10 @@ class Comparison:
             outcomes = [self.beats(other, name) for other in ranked if other != name]
             labels[name] = f"{1 + outcomes.count(True)}{'=' if None in outcomes else ''}"
         return pd.Series(labels, name="standing")
+
+    def with_checks(self, name: str) -> Model:
+        """A first seed's model as `fit` returns it, with the checks that judge new measurements."""
+        return checked(self.models[name], self.task)
 
     def curve(self, name: str) -> Curve:
         """Of the first seed; empty for a method that is not trained."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from illposed.recovery.operators import from_blocks, to_blocks
 
 PENALTIES = [10 ** (exponent / 2) for exponent in range(-22, 1)]  # of the largest eigenvalue
-_MOST_ROWS = 200_000
+_MOST_ROWS, _MOST_NUMBERS = 200_000, 2 * 10**8  # that a fit takes of either side: about 8 GB in all
 Pairs = tuple[Tensor, Tensor]
 
 
@@ -134,8 +134,11 @@ def ridge(training: Pairs, validation: Pairs, layout: Partition) -> tuple[Linear
 
     Also returns each training block's leverage: how much its own output steers its prediction.
     """
+    each = len(layout.rows(training[0][:1]))  # rows of one pair
+    count = min(-(-_MOST_ROWS // each), _MOST_NUMBERS // max(side[0].numel() for side in training))
     inputs, outputs = (
-        layout.rows(images)[:_MOST_ROWS].to(torch.float64, copy=True) for images in training
+        layout.rows(images[: max(1, count)])[:_MOST_ROWS].to(torch.float64, copy=True)
+        for images in training
     )
     input_mean, output_mean = inputs.mean(dim=0), outputs.mean(dim=0)
     inputs, outputs = inputs.sub_(input_mean), outputs.sub_(output_mean)

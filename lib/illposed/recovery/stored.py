@@ -68,6 +68,13 @@ def path_of(task: Task, method: str, design: Design, schedule: Schedule) -> Path
     return FOLDER / _slug(task.name) / f"{name}-{schedule.seed}.safetensors"
 
 
+def found_instrument(task: Task) -> dict[str, Any] | None:
+    """The form of what the search found in these pairs, if `Unrolled` was trained on them."""
+    files = (FOLDER / _slug(task.name)).glob("unrolled-*-0.safetensors")
+    found = next((each for each in map(Stored.read, files) if each.suits(task)), None)
+    return found.record["about"]["instrument"] if found else None
+
+
 def write(
     path: Path, tasks: Sequence[Task], outcome: dict[str, Any], weights: dict[str, Tensor]
 ) -> None:

@@ -27,6 +27,7 @@ from .recovery_views import show_curves as show_curves
 from .recovery_views import show_estimates as show_estimates
 from .recovery_views import show_hallucinations as show_hallucinations
 from .recovery_views import show_origin as show_origin
+from .recovery_views import show_picture as show_picture
 from .recovery_views import show_row as show_row
 from .recovery_views import show_scores as show_scores
 from .recovery_views import show_training as show_training

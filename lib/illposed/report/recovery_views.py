@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from illposed import plots
+from illposed._core.errors import InputError
 from illposed.evidence import counted
+from illposed.io.images.pictures import find_pictures
 from illposed.recovery.comparison import (
     FEWEST_STEPS,
     FLOOR,
@@ -20,11 +22,13 @@ from illposed.recovery.comparison import (
     Comparison,
     at_equal_loss,
 )
-from illposed.recovery.fitting import checked
 from illposed.recovery.inspection import attention_maps
 from illposed.recovery.methods import METHODS
 from illposed.recovery.model import save_model
-from illposed.recovery.scores import BRIGHT, DARK, HIGHER_IS_BETTER, hallucinated
+from illposed.recovery.operators import from_blocks, to_blocks
+from illposed.recovery.scores import BRIGHT, DARK, HIGHER_IS_BETTER, hallucinated, score
+from illposed.recovery.tasks.crops import with_short_side
+from illposed.recovery.tasks.photos import load_photos
 from illposed.recovery.tasks.task import Task
 from illposed.report import image_licences
 from illposed.report.claims import printed
@@ -75,7 +79,7 @@ def show_scores(name: str, result: Comparison) -> None:
         >>> report.show_scores("scores", result)
     """
     scores = result.table.assign(standing=result.standings())
-    shares = [f"{score}{suffix}" for score in ("FPR", "FNR") for suffix in ("", " sd")]
+    shares = [f"{kind}{suffix}" for kind in ("FPR", "FNR") for suffix in ("", " sd")]
     scores[shares] *= 100
     scores["FPR, %"] = scores.FPR
     if "share converged" in scores:
@@ -214,6 +218,44 @@ def show_row(
     figure(panels, caption, taken_from=task, **values)
 
 
+def show_picture(result: Comparison, picture: str | Tensor, taken_from: Any = ()) -> None:
+    """A picture through the task's simulated instrument, and back through each model.
+
+    Where the instrument never mixes patches, the picture is recovered tile by tile. Otherwise its
+    middle square is resized to the task's size.
+
+    Args:
+        result: From `recovery.compare`.
+        picture: A file, or (C, H, W) values from 0 to 1. An empty name shows nothing.
+        taken_from: As in `figure`.
+
+    Examples:
+        >>> report.show_picture(result, report.free_photo("chelsea", 32, False))
+    """
+    task, (channels, size, _) = result.task, result.task.shapes[1]
+    if isinstance(picture, str):
+        if not picture:
+            return
+        picture = next(iter(load_photos(find_pictures(picture)[:1], size, channels == 3).values()))[
+            0
+        ]
+    if task.measure is None:
+        raise InputError("Your instrument is not simulated, so it cannot measure a picture.")
+    if not task.patch_floor:
+        picture = with_short_side(picture, size)
+    grid = picture.shape[1] // size, picture.shape[2] // size
+    grid = grid if task.patch_floor else (1, 1)
+    top, left = ((side - size * n) // 2 for side, n in zip(picture.shape[1:], grid, strict=True))
+    x = picture[:, top : top + grid[0] * size, left : left + grid[1] * size]
+    y = task.measure(to_blocks(x[None], grid).view(-1, channels, size, size))
+    images = {
+        n: from_blocks(m.estimate(y).flatten(1), grid, x.shape) for n, m in result.models.items()
+    }
+    panels = {f"{n}: {score(image[0], x).PSNR:.1f} dB": image[0] for n, image in images.items()}
+    caption = "A picture that no method has seen, and its PSNR."
+    figure(plots.images({"target": x} | panels, (0, 1), width=240), caption, taken_from=taken_from)
+
+
 def _scored(name: str, estimate: Tensor, task: Task, number: int) -> str:
     span = torch.as_tensor(task.test.data_range).expand(len(task.test.x))[number]
     error = ((estimate.detach() - task.test.x[number]) / span).square().mean()
@@ -264,10 +306,7 @@ def show_training(name: str, result: Comparison) -> None:
         )
     elif networks:
         rates = sorted({entry.schedule.learning_rate for entry in networks.values()})
-        say(
-            "No other learning rate than {rates:g} was tried; `rate_factors` tries more.",
-            rates=rates,
-        )
+        say("The learning rate is {rates:g}; `rate_factors` tries others.", rates=rates)
     if len(networks) > 1:
         stopped = at_equal_loss({row: result.curve(row) for row in networks})
         table(
@@ -308,7 +347,7 @@ def show_hallucinations(result: Comparison) -> None:
 
 
 def save_network(result: Comparison, name: str) -> None:
-    """Save TRUST-linear with the report; or, in a run without it, the first built-in network.
+    """Save a TRUST with the report; or, in a run without one, the first built-in network.
 
     Args:
         result: From `recovery.compare`.
@@ -320,8 +359,10 @@ def save_network(result: Comparison, name: str) -> None:
     if image_licences.is_edition():  # which publishes no weights
         return
     networks = [row for row in result.models if row in METHODS and result.curve(row)]
-    if saved := next((row for row in ("TRUST-linear", *networks) if row in result.models), None):
-        model = checked(result.models[saved], result.task)
+    if saved := next(
+        (row for row in ("TRUST-linear", "TRUST-literal", *networks) if row in result.models), None
+    ):
+        model = result.with_checks(saved)
         save_model(model, output_path(f"{name}.safetensors"), overwrite=True)
         say(
             "The trained {saved} is saved as {file}, under *Provenance*. "

@@ -16,7 +16,6 @@ pretrained_steps: 3907
 batch_size: 128
 optimiser: adamw
 fresh: false
-equal_steps: true
 learning_rate: 1e-4
 encoder_rate: 1e-4
 channels: 16
@@ -26,9 +25,6 @@ always_pretrained: true
 colour: true
 repeats: 1
 photo_steps: 3907
-optics_steps: 3907
-fewer_pairs: [100, 1000]
-fewer_steps: 1000
 chapters:
   baselines:
     methods: &all [
@@ -46,7 +42,7 @@ chapters:
     data: imagenet
     keep: [1.0, 0.25]
     methods: &networks [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
-    retrain: true
+    stretched: true
   trust-mri:
     data: fastmri
     methods: *networks
@@ -55,14 +51,12 @@ chapters:
   trust-measured:
     methods: *networks
     diffusers: true
-    changes: [no attention, no pooling]
   better-recovery:
     task_names: [photos, mri, optics]
     measured_light: true
   hallucination:
     methods: [U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
   trust-ablations:
-    task_name: optics
     changes: [l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer]
 
 # Orders of magnitude, from the time of one step on one CPU core. No GPU has been timed.

@@ -22,14 +22,12 @@ more_data: false
 simulated: true
 block_steps: 2
 photo_steps: 2
-optics_steps: 2
 encoder: ""
 encoder_layers: 1
 side: 32
 fixed_pairs: 8
-fewer_pairs: [8]
-fewer_steps: 2
-long_steps: 2
+kspace_steps: 2
+shares: [0.5]
 camera_side: 16
 camera_pairs: 16
 chapters:
@@ -47,7 +45,6 @@ chapters:
   trust-photos:
     keep: [1.0, 0.25]
     methods: [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]
-    long_restormer: true
   trust-mri:
     methods: [OMP, FISTA, U-Net, TRUST-linear]
   trust-measured:
@@ -55,9 +52,12 @@ chapters:
     changes: [no attention, no pooling]
     rate_factors: [0.5, 1]
   trust-ablations:
-    offset_methods: [Patch-MLP]
+    changes: [no skips, no attention]
+  trust-optics:
+    methods: [OMP, FISTA, U-Net, TRUST-literal]
   better-recovery:
     task_names: [photos, optics]
+    methods: [U-Net, TRUST-literal]
   hallucination:
     projections: [16]
     small_steps: 3

@@ -3,16 +3,17 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from illposed._core import progress
+from illposed._core import cache, progress
 from illposed._core.errors import InputError, unknown
-from illposed.recovery import linear
+from illposed.recovery import linear, stored
 from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument, in_parts, log_error
 from illposed.recovery.instruments.blocks import Blocks
@@ -54,7 +55,7 @@ def find_instrument(task: Task) -> Instrument:
     units, task = (task.y_scale, task.x_scale), task.scaled
     if task not in _of_task:
         with torch.no_grad(), progress.step("Finding the instrument's structure"):
-            found = _search(task) if task.operator is None else _known(task)
+            found = (_as_stored(task) or _search(task)) if task.operator is None else _known(task)
         found.units, _of_task[task] = units, found
     return copy.deepcopy(_of_task[task])
 
@@ -88,6 +89,29 @@ def rebuilt(form: dict[str, Any], tensors: dict[str, Tensor], given: Operator | 
             )
         instrument.given(given)
     return instrument
+
+
+def _as_stored(task: Task) -> Blocks | None:
+    """The book's tasks were searched when its networks trained. Their matrices are fitted once."""
+    form = None if task.structures else stored.found_instrument(task)
+    if not form or form["kind"] != Blocks.__name__:
+        return None
+    training, validation = task.training.pairs, task.validation.pairs
+
+    def fitted() -> dict[str, Any]:
+        empty = Blocks(form, {})
+        view = {name: form[name] for name in ("root", "listed") if name in form}
+        blocks = Blocks.fit(training, validation, empty.layout, **view).completed(
+            training, validation
+        )
+        leverages = {"leverage": blocks.leverage, "operator_leverage": blocks.operator_leverage}
+        return {name: np.asarray(v) for name, v in (blocks.state_dict() | leverages).items()}
+
+    arrays = cache.remember("instrument", [task.identity, form], fitted, [_as_stored])
+    tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
+    blocks = Blocks(form, tensors)
+    blocks.leverage, blocks.operator_leverage = tensors["leverage"], tensors["operator_leverage"]
+    return blocks
 
 
 def _known(task: Task) -> Instrument:
@@ -199,7 +223,7 @@ def _convolution(
     y, x = (side[:8] for side in validation)
     covers = y.shape[2] >= x.shape[2] and y.shape[3] >= x.shape[3]
 
-    @cache
+    @lru_cache
     def unexplained(cropped: bool, root: bool) -> float:
         return Convolution.fit(training, cropped, True, root=root).unexplained(y, x)
 

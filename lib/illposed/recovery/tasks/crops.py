@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from illposed._core import spilling
 from illposed.recovery.tasks import cleaning
 from illposed.recovery.tasks.task import Split, held_out_counts
 
@@ -39,17 +39,19 @@ def random_crops(
     """
     random, names = np.random.default_rng(seed), list(pictures)
     sources = [names[n % len(names)] for n in range(count)]
-    crops, (height, width) = [], np.broadcast_to(size, 2)
-    for source in sources:
+    height, width = np.broadcast_to(size, 2)
+
+    def drawn(source: str) -> Tensor:
         for _ in range(_ATTEMPTS):
             picture = pictures[source][int(random.integers(len(pictures[source])))]
             top, left = map(random.integers, np.subtract(picture.shape[1:], (height, width)) + 1)
-            crop = picture[:, top : top + height, left : left + width]
+            crop = picture[None, :, top : top + height, left : left + width]
             if not least_mean or crop.mean() >= least_mean:
                 break
-        crop = crop.flip(2) if random.random() < 0.5 else crop
-        crops.append(crop.rot90(int(random.integers(4)), (1, 2)) if turn else crop)
-    return torch.stack(crops), sources
+        crop = crop.flip(3) if random.random() < 0.5 else crop
+        return crop.rot90(int(random.integers(4)), (2, 3)) if turn else crop
+
+    return spilling.gathered(map(drawn, sources), count).contiguous(), sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +87,15 @@ class Crops:
     def split(self, count: int, seed: int) -> Split:
         """That many pairs, from each source in turn."""
         x, sources = random_crops(self.pictures, count, self.size, seed, self.turn, self.least_mean)
+        at_once = max(1, spilling.MOST_VALUES // max(x[0].numel(), self.enlarged**2))
         if self.enlarged > x.shape[3]:
-            x = interpolate(x, self.enlarged, mode="bilinear")
-        return Split(self.measure(x, seed), x, sources, more=self)
+            larger = (
+                interpolate(part, self.enlarged, mode="bilinear") for part in x.split(at_once)
+            )
+            x = spilling.gathered(larger, count)
+        parts = enumerate(x.split(at_once))  # the splits' own seeds are neighbours
+        y = spilling.gathered((self.measure(part, seed + 1000 * n) for n, part in parts), count)
+        return Split(y, x, sources, more=self)
 
 
 def cropped_splits(

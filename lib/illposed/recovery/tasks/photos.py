@@ -1,6 +1,7 @@
 """Photographs, with every 16×16 patch scrambled by one orthonormal map."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from illposed._core import spilling
 from illposed._core.devices import require_memory
 from illposed._core.errors import InputError
 from illposed.datasets.fetch import fetch, fetch_if_possible
@@ -19,7 +21,6 @@ from illposed.recovery.tasks.crops import Crops, cropped_splits, resized, with_s
 from illposed.recovery.tasks.task import Task, split_sources
 
 OTHER_CATEGORY = "segmentation"  # a folder of the open set that no model trains on
-_COPIES = 6
 _SMALL_SIDE = 128  # of the 1,000 photographs
 _CATS = range(282, 295)  # ImageNet's classes from tabby to cheetah, counted from 1
 
@@ -53,7 +54,6 @@ def photo_task(
 
     wants_authors = authors and not data and size <= _SMALL_SIDE
     if wants_authors and fetch_if_possible("photos-1000"):
-        require_memory(12 * _COPIES * pairs * size**2, f"Making {pairs:,} pairs", "Lower `pairs`.")
         groups = photos_by_author(colour, without_cats=True)
         pictures, parts = groups[0] | groups[1] | groups[2], [list(group) for group in groups]
         origin = f"photographs by {len(pictures)} authors, standing in for ImageNet"
@@ -89,16 +89,22 @@ def _pictures_in(
     paths = [path for path in find_pictures(folder) if data or path.parent.name != OTHER_CATEGORY]
     # More would go unused.
     paths = paths[:: max(1, len(paths) // max(10, round(pairs / 0.7)))]
-    # Pictures are about 3:2. Making the pairs and fitting ridge regression hold several copies.
-    pixels = 1.5 * len(paths) * _short_side(size) ** 2 + _COPIES * pairs * size**2
+    if data == "imagenet":  # TRUST resizes each picture as a whole
+        names: list[str] = []
+
+        def squares() -> Iterator[Tensor]:
+            for path, pages in read_pictures(paths, 3 if colour else 1, skipped):
+                names.append(str(path))
+                yield resized(torch.from_numpy(pages[0]), (size, size))[None]
+
+        whole = spilling.gathered(squares(), len(paths))
+        return without_copies({name: [x] for name, x in zip(names, whole, strict=True)})
+    pixels = 1.5 * len(paths) * _short_side(size) ** 2  # pictures are about 3:2
     job = f"Training on {pairs:,} crops of {size} pixels"
     require_memory(4 * (3 if colour else 1) * pixels, job, "Lower `pairs` or `size`.")
     if not data:
         return _open_photos(tuple(paths), size, colour)
-    pictures = without_copies(load_photos(paths, size, colour, skipped))
-    if data == "imagenet":  # TRUST resizes each picture as a whole
-        return {name: [resized(p, (size, size)) for p in each] for name, each in pictures.items()}
-    return pictures
+    return without_copies(load_photos(paths, size, colour, skipped))
 
 
 @lru_cache(4)  # a chapter asks for them several times, and they never change

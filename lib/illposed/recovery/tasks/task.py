@@ -166,6 +166,25 @@ class Task:
         what = f"{self.description.partition(', through')[0]}, through a simulated {name}"
         return Task(name, training, validation, test, what, aligned, lambda x: measure(x, 3))
 
+    def with_noise(self, share: float, seed: int = 0) -> "Task":
+        """The same training pairs, with Gaussian noise on all that is measured after them.
+
+        Its deviation is that share of the test measurements'.
+        """
+        if not share:
+            return self
+        level, clean = share * float(self.test.y.std()), self.measure
+
+        def noisy(y: Tensor) -> Tensor:
+            return y + level * torch.randn(y.shape, generator=torch.Generator().manual_seed(seed))
+
+        return replace(
+            self,
+            test=replace(self.test, y=noisy(self.test.y)),
+            measure=(lambda x: noisy(clean(x))) if clean else None,
+            notes=(*self.notes, f"The test pairs alone got {100 * share:g}% of noise."),
+        )
+
     def with_pairs(self, count: int) -> "Task":
         """The same task with only the first training pairs."""
         first = self.training
