@@ -435,7 +435,7 @@ for rival, label in (("QNR", "QNR"), ("D_rho", "D_ρ")):
         f"D_ρ^PAN is less gameable than {label}.",
         source="PRISMABench §1, §6",
         ours=f"Its gain less that of {label}. {listed}" if more else NEEDS,
-        holds=opposite(all_of(*(found.above(0) for found in more.values()))),
+        holds=opposite(all_of(*(found.exceeds(0, matters=0.02) for found in more.values()))),
         **report.fusion_basis(chosen.select(gains["ERGAS"][["D_rho_PAN", rival]].dropna().index)),
     )
 

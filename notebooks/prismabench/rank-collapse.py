@@ -390,7 +390,7 @@ def follows_detail(name, threshold, rival=None):
         basis = report.fusion_basis(
             chosen.select(first.scenes), steps, published, len(first.methods)
         )
-    holds = opposite(all_of(*(each.below(threshold) for each in found.values())))
+    holds = opposite(all_of(*(opposite(each.exceeds(threshold, 0.05)) for each in found.values())))
     return {"ours": ours, "holds": holds, **basis}
 
 

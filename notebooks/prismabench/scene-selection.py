@@ -224,7 +224,7 @@ report.claim(
     "The richness score picks challenging scenes: richer sites are fused with a larger error.",
     source="PRISMABench §1, A.2",
     theirs="“Complex and challenging”, which we read as a rank correlation above 0",
-    holds=rho["ERGAS"].above(0),
+    holds=rho["ERGAS"].exceeds(0, matters=0.1),
     **grounds,
 )
 

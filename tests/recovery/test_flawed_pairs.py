@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers.instruments import pictures, psnr, task_of
 from illposed import recovery
+from illposed._core import spilling
 from illposed._core.errors import InputError
 from illposed.cli.training_report import appraise
 from illposed.recovery.comparison import trivial_floor
@@ -186,5 +187,7 @@ def test_no_trivial_answer_beats_the_floor():
 
 def test_a_task_that_cannot_fit_in_memory_is_refused_before_it_is_made(monkeypatch):
     monkeypatch.setattr("illposed._core.devices.available_memory", lambda _: 24e9)
-    with pytest.raises(InputError, match=r"needs about 3\d\.\d GB"):
-        recovery.load_task("photos", size=224, pairs=10_000, colour=True)
+    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB of memory, and 24.0"):
+        recovery.load_task("photos", size=8192, pairs=10_000, colour=True)
+    with pytest.raises(InputError, match=r"need about 4,000,000.0 GB in"):
+        spilling.gathered([torch.zeros(1, 1000, 1000)], 10**9)

@@ -1,6 +1,8 @@
 """The networks that come with the package, and when they stand in for a training."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import asdict, replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -47,8 +49,9 @@ def test_a_stored_training_gives_what_a_new_one_would(shelf, monkeypatch):
 
 
 def test_on_other_test_pairs_only_the_weights_count(shelf):
-    noisy = replace(TASK.test, y=TASK.test.y + 0.01 * torch.randn_like(TASK.test.y))
-    found = compared(replace(TASK, test=noisy))
+    noisy = TASK.with_noise(0.1)
+    assert float((noisy.test.y - TASK.test.y).std() / TASK.test.y.std()) == pytest.approx(0.1, 0.1)
+    found = compared(noisy)
     assert "net" in found.stored and len(found.scores["net"]) == 1
 
 
@@ -91,28 +94,87 @@ def test_the_packages_weights_fit_their_network(path):
     found = stored.Stored.read(path)
     about = About.of_record(found.record["about"])
     assert found.record["curve"][-1]["step"] == about.schedule["steps"]
-    if found.weights:
+    if found.weights and not about.instrument:  # which must be fitted: see the test of Unrolled
         network = recovery.build_network(about.method, about.shapes, about.aligned, about.design)
         shapes = {tensor_files.stored_name(n): p.shape for n, p in network.named_parameters()}
         assert shapes == {name: weight.shape for name, weight in found.weights.items()}
 
 
-def test_the_packages_weights_still_give_their_stored_scores(monkeypatch):
-    """The cells of `hallucination` that make its tasks and compare the networks, as they stand."""
-    monkeypatch.setattr(stored, "FOLDER", bundled("models") / "recovery")
-    monkeypatch.setattr("illposed.recovery.fitting.train", None)
-    text, space = next(bundled("notebooks").rglob("hallucination.py")).read_text("utf-8"), {}
+def cells_of(chapter, *marks):
+    """The variables after the cells that hold any of these marks, as they stand."""
+    text, space = next(bundled("notebooks").rglob(f"{chapter}.py")).read_text("utf-8"), {}
     for cell in text.split("\n# %%"):
-        if any(mark in cell for mark in ("repeats: int", "def random_matrix", "def task_of")):
-            exec(cell.partition("\n")[2], space)
-        elif "report.begin" in cell:
-            exec(cell.partition("\n")[2].partition("report.begin")[0], space)
+        if any(mark in cell for mark in marks):
+            exec(cell.partition("\n")[2].replace("report.begin(seed)", ""), space)
+    return space
+
+
+@pytest.fixture
+def recipes(monkeypatch):
+    monkeypatch.setattr(stored, "FOLDER", bundled("models") / "recovery")
+    monkeypatch.syspath_prepend(bundled("models"))
+    return import_module("networks").RECIPES
+
+
+def test_the_packages_weights_still_give_their_stored_scores(recipes, monkeypatch):
+    monkeypatch.setattr("illposed.recovery.fitting.train", None)
+    marks = "repeats: int", "report.begin", "def random_matrix", "def task_of"
+    space = cells_of("hallucination", *marks)
+    assert torch.allclose(recipes["16-projections"].task().test.y, space["result"].task.test.y)
     result = space["result"]
     assert set(result.stored) == set(space["methods"])
     for name in result.stored:
         first = comparison.fittings(result.task, result.rows[name], 1, "cpu")[0]
         then = first.find_stored().outcome(result.task.test)["scores"]
         np.testing.assert_allclose(result.scores[name][0].PSNR, then.PSNR, atol=0.02)
+
+
+def test_the_packages_unrolled_still_beats_ridge_on_other_photographs(recipes, monkeypatch):
+    monkeypatch.setattr("illposed.recovery.fitting.train", None)
+    recipe = recipes["photos-25"]
+    entry = next(entry for entry in recipe.entries if entry.method == "Unrolled")
+    task = recipe.task(more_data=False)
+    task = replace(task, test=recovery.Split(task.test.y[:16], task.test.x[:16], ["any"] * 16))
+    result = recovery.compare(task, {"Ridge": recovery.Entry("Ridge"), "Unrolled": entry})
+    assert result.gap("Unrolled", "Ridge") > 1
+
+
+@pytest.mark.parametrize(
+    ("chapter", "recipe"),
+    [
+        ("trust-photos", "photos-25"),
+        ("trust-photos", "photos-100"),
+        ("better-recovery", "photos-25"),
+        ("trust-mri", "mri"),
+        ("trust-optics", "optics"),
+        ("trust-ablations", "optics"),
+        ("trust-measured", "diffuser-1"),
+    ],
+)
+def test_a_chapters_defaults_ask_for_a_recipe(recipes, chapter, recipe):
+    space = cells_of(chapter, "repeats: int", "report.begin")
+    asked = recovery.Entry("TRUST-literal", space["design"], space["schedule"])
+    assert asked in [replace(entry, keep_model=True) for entry in recipes[recipe].entries]
+    assert space["repeats"] == 3
+
+
+def test_every_stored_file_has_a_recipe_and_every_recipe_its_files(recipes):
+    from networks import NEED_A_GPU, SEEDS
+
+    def wanted(names):
+        return Counter(
+            repr(
+                (e.method, recovery.METHODS[e.method].counted(e.design), asdict(e.schedule) | seed)
+            )
+            for name in names
+            for e in recipes[name].entries
+            for seed in ({"seed": n} for n in range(e.repeats or SEEDS))
+        )
+
+    abouts = (About.of_record(stored.Stored.read(path).record["about"]) for path in FILES)
+    held = Counter(repr((about.method, about.design, about.schedule)) for about in abouts)
+    assert not held - wanted(recipes)
+    assert not wanted(recipes.keys() - NEED_A_GPU) - held
 
 
 def test_the_packages_models_stay_within_20_megabytes():
