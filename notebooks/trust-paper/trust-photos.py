@@ -24,7 +24,7 @@ picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "Restormer", "TRUST-literal"]
-controls: list[str] = ["Patch-MLP"]  # scored too, where least is kept {@recovery}
+control: bool = True  # also score Patch-MLP, where least is kept
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
@@ -194,8 +194,8 @@ for share, task in tasks.items():
     rows = recovery.tuned(
         task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
     )
-    for name in controls if task is hardest else ():
-        rows.setdefault(name, recovery.Entry(name, design, schedule, keep_model=False))
+    if control and task is hardest:
+        rows.setdefault("Patch-MLP", recovery.Entry("Patch-MLP", design, schedule, False))
     results[share] = recovery.compare(task, rows, repeats, device, task is hardest, retrain)
 result = next(iter(results.values()))
 assert np.isfinite(result.table.PSNR).all()
