@@ -56,6 +56,8 @@ def test_a_failure_names_its_cell_and_spoils_nothing(tmp_path, command):
     assert "on purpose" in (out / "index.html").read_text()
     code, said, _ = command("run", tiny, "--out", out, "-p", "action", "exit")
     assert code == 1 and "ended early" in said
+    code, said, _ = command("run", tiny, "--out", out, "-p", "action", "die")
+    assert code == 1 and "Results”): the kernel died" in said
 
 
 def test_mistakes_stop_the_run_before_it_starts(tmp_path, command):

@@ -37,6 +37,8 @@ if action == "fail":
     raise ValueError("on purpose")
 if action == "exit":
     sys.exit(0)
+if action == "die":
+    __import__("os")._exit(1)
 if action == "wait":
     report.output_path("started").touch()
     time.sleep(300)

@@ -49,7 +49,10 @@ def execute(
     notebook.cells.append(nbformat.v4.new_code_cell(_LAST_CELL, metadata={"tags": ["provenance"]}))
     changed = {k: v for k, v in values.items() if v != chapter.parameters[k].default}
 
-    def starting(cell_index: int, **_: Any) -> None:
+    begun = nbformat.v4.new_notebook(metadata=notebook.metadata)  # all that a dead kernel leaves
+
+    def starting(cell: Any, cell_index: int) -> None:
+        begun.cells.append(cell)
         tell(f"cell {cell_index + 1} of {len(notebook.cells) + bool(changed)}")
 
     with tempfile.TemporaryDirectory(prefix="illposed") as folder:
@@ -64,7 +67,7 @@ def execute(
                 autosave_cell_every=0,
                 start_timeout=300,
                 kernel_manager_class=_manager(environment, chapter, Path(folder)),
-                on_cell_execute=starting,
+                on_cell_start=starting,
             )
         except papermill.PapermillExecutionError as error:
             cause = (
@@ -72,7 +75,7 @@ def execute(
             )
         except DeadKernelError:
             cause = "the kernel died, probably for lack of memory"
-        executed = nbformat.read(path, as_version=4)
+        executed = nbformat.read(path, as_version=4) if path.exists() else begun
     teaching.annotate(executed)
     executed.metadata.pop("papermill", None)  # it repeats the input, and names a temporary file
     finished = any(record["kind"] == "provenance" for record in records(executed))

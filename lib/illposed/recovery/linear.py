@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from illposed._core import spilling
 from illposed.recovery.operators import from_blocks, to_blocks
 
 PENALTIES = [10 ** (exponent / 2) for exponent in range(-22, 1)]  # of the largest eigenvalue
@@ -162,10 +163,16 @@ def ridge(training: Pairs, validation: Pairs, layout: Partition) -> tuple[Linear
 
 def held_out_predictions(inverse: LinearMap, training: Pairs, leverage: Tensor) -> Tensor:
     """What ridge would predict for each training block if that block had been left out."""
-    y, x = training
-    errors = inverse.layout.rows(inverse(y) - x)
-    errors[: len(leverage)] /= (1 - leverage).clamp_min(1e-3)[:, None]
-    return x + inverse.layout.images(errors, inverse.shape)
+    count = max(1, spilling.MOST_VALUES // 8 // training[1][0].numel())
+    each = len(inverse.layout.rows(training[1][:1]))
+
+    def part(first: int) -> Tensor:
+        y, x = (side[first : first + count] for side in training)
+        errors, own = inverse.layout.rows(inverse(y) - x), leverage[first * each :][: len(x) * each]
+        errors[: len(own)] /= (1 - own).clamp_min(1e-3)[:, None]
+        return x + inverse.layout.images(errors, inverse.shape)
+
+    return spilling.gathered(map(part, range(0, len(training[1]), count)), len(training[1]))
 
 
 def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -12,6 +12,7 @@ from illposed._core.errors import InputError
 
 # Shares of the data range. The paper defines FPR with two thresholds and states neither.
 DARK, BRIGHT = 0.2, 0.5
+_VALUES_AT_ONCE = 2**17  # SSIM makes a dozen copies, which should stay in the processor's cache
 HIGHER_IS_BETTER = {
     name: name in ("PSNR", "SSIM") for name in ("MSE", "RMSE", "MAE", "PSNR", "SSIM", "FPR", "FNR")
 }
@@ -79,11 +80,18 @@ def score_each(
         np.float64(0.0)
     """
     span = torch.as_tensor(data_range, dtype=torch.float64).expand(len(targets))
-    ours, theirs = (
-        torch.as_tensor(x if isinstance(x, Tensor) else np.array(x)).cpu().double()
-        / span[:, None, None, None]
-        for x in (estimates, targets)
-    )
+    sides = [
+        torch.as_tensor(x if isinstance(x, Tensor) else np.array(x)) for x in (estimates, targets)
+    ]
+    at_once = max(1, _VALUES_AT_ONCE // math.prod(sides[1].shape[1:]))
+    parts = zip(*(v.split(at_once) for v in (*torch.broadcast_tensors(*sides), span)), strict=True)
+    return pd.concat([_scores(*part, dark, bright) for part in parts], ignore_index=True)
+
+
+def _scores(
+    estimates: Tensor, targets: Tensor, span: Tensor, dark: float, bright: float
+) -> pd.DataFrame:
+    ours, theirs = (x.cpu().double() / span[:, None, None, None] for x in (estimates, targets))
     error, pixels = ours - theirs, (1, 2, 3)
     relative = error.square().mean(pixels)
     columns = {

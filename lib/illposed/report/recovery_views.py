@@ -163,7 +163,10 @@ def show_estimates(result: Comparison, examples: int = 4) -> None:
     result = pictured(result)
     task, frames = result.task, {}
     names = [name for name in result.estimates if name != FLOOR] or [FLOOR]
-    errors = {n: (result.estimates[n] - task.test.x)[:examples].abs().mean(dim=1) for n in names}
+    errors = {
+        n: (result.estimates[n][:examples] - task.test.x[:examples]).abs().mean(dim=1)
+        for n in names
+    }
     worst = max(float(torch.stack(list(errors.values())).flatten().quantile(0.99)), 1e-3)
     for number, target in enumerate(task.test.x[:examples]):
         panels = [

@@ -10,6 +10,7 @@ from torch.fft import fft2, ifft, irfft, irfft2, rfft2
 from torch.nn.functional import interpolate
 
 from illposed._core.solving import conjugate_gradients
+from illposed._core.spilling import MOST_VALUES
 from illposed.recovery.instruments.base import Solver, in_parts, shapes_of, to_cosines
 from illposed.recovery.instruments.camera import fitted_camera, support_of
 from illposed.recovery.linear import Pairs
@@ -35,7 +36,7 @@ class Convolution(Solver):
         means = y.mean(dim=0), x.mean(dim=0, keepdim=True)
         grid = lossless_grid(x.shape[2:], y.shape[2:]) if cropped else list(y.shape[2:])
         count = max(8, _PIXELS_TO_FIT // (16 if rough else 1) // (grid[0] * grid[1] * y.shape[1]))
-        count = count if cropped or rough else len(y)
+        count = count if cropped or rough else max(count, MOST_VALUES // y[0].numel())
         psf = _fitted_psf(y[:count] - means[0], x[:count] - means[1], grid, 10 if rough else 60)
         found.register_buffer("psf", psf)
         found.register_buffer("offset", means[0] - found.A(means[1])[0])
