@@ -10,7 +10,7 @@ from enum import Enum
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 __all__ = ["FEWEST_UNITS", "TOO_SMALL", "Effect", "all_of", "counted", "effect", "opposite"]
 
@@ -180,4 +180,4 @@ def _half_width(by_unit: pd.Series, by_seed: pd.Series) -> float:
     if len(by_unit) < FEWEST_UNITS:
         return math.inf
     level, means = (1 + CONFIDENCE) / 2, (m for m in (by_unit, by_seed) if len(m) > 1)
-    return math.hypot(*(stats.t.ppf(level, len(m) - 1) * m.sem() for m in means))
+    return math.hypot(*(stdtrit(len(m) - 1, level) * m.sem() for m in means))

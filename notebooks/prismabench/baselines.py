@@ -15,7 +15,7 @@
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
-tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
 band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
 bands: str = ""  # the bands to use, by number from 1 or by name, as in 1-7,9 {@bands}

@@ -13,7 +13,7 @@
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}
-scenes: list[str] = ["indian-pines", "landsat"]
+scenes: list[str] = ["indian-pines"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}

@@ -138,11 +138,15 @@ def module_digests(files: Iterable[Path]) -> dict[str, str]:
     pending = set(files)
     while pending:
         file = pending.pop()
-        name = ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
-        if name not in digests and name not in _NEUTRAL:
+        if (name := _module_name(file)) not in digests and name not in _NEUTRAL:
             digests[name], imported = _read_module(file, file.stat().st_mtime_ns)
             pending.update(imported)
     return digests
+
+
+@functools.cache
+def _module_name(file: Path) -> str:
+    return ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
 
 
 def own_digests(modules: Iterable[str]) -> dict[str, str]:
@@ -155,6 +159,7 @@ def own_digests(modules: Iterable[str]) -> dict[str, str]:
     }
 
 
+@functools.cache
 def _module_file(name: str) -> Path | None:
     package, *parts = name.split(".")
     base = PACKAGE.joinpath(*parts)

@@ -23,6 +23,8 @@ from illposed.report.display import RECORD
 
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 _PLAIN_PLOTS = "__import__('illposed.report.display').report.display.show_plain_plots()"
+# What imports make lasts, so the collector need not search it, then or later.
+_IMPORTS = "import gc; gc.disable(); import torch, illposed.plots; gc.freeze(); gc.enable()"
 _LAST_CELL = "from illposed.report.display import finish\n\nfinish(globals().get('device', 'auto'))"
 _INPUT_ERRORS = ("InputError", "DataUnavailable")
 
@@ -112,8 +114,7 @@ def _manager(
     ]
     # Progress has a channel of its own, and a history file would be shared between kernels.
     command += ["--HistoryManager.enabled=False", "--IPKernelApp.log_level=CRITICAL"]
-    if not chapter.is_bundled:
-        command.append(f"--IPKernelApp.code_to_run={_PLAIN_PLOTS}")
+    command.append(f"--IPKernelApp.code_to_run={_IMPORTS if chapter.is_bundled else _PLAIN_PLOTS}")
     folder = chapter.path.parent
 
     class Manager(AsyncKernelManager):

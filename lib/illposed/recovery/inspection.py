@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads a subpackage only when it is used
 import torch
 from numpy.typing import ArrayLike
-from scipy import stats
 from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d
 
@@ -39,7 +39,7 @@ def _separation(flagged: ArrayLike, others: ArrayLike) -> float:
     first, second = np.ravel(flagged), np.ravel(others)
     if not first.size or not second.size:
         return np.nan
-    return float(stats.mannwhitneyu(first, second).statistic) / (first.size * second.size)
+    return float(scipy.stats.mannwhitneyu(first, second).statistic) / (first.size * second.size)
 
 
 def support_found(maps: Tensor, test: Split) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 # Open data, every method, and budgets long enough to rank the networks.
 version: 1
 network_steps: 4000
+tile: 600
 chapters:
   baselines:
     scenes: [sites, pairs]
@@ -18,7 +19,6 @@ chapters:
   diagnostics:  # the networks' fusions are those of `baselines`, from the cache
     scenes: [sites, pairs]
   better-fusion:
-    tile: 600
     scenes: [sites, pairs]
   stress-tests:  # a network trains anew under stress, so only the paper's three take part
     scenes: [sites]
@@ -26,12 +26,10 @@ chapters:
       HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
       MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, Consistent
     ]
-    tile: 600
     strengths: [0.5, 1]
     network_steps: 600
   modern-methods:
     scenes: [sites]
-    tile: 600
     levels: 10
     network_steps: 1000
   downstream:
