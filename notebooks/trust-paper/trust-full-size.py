@@ -1,7 +1,7 @@
 # %% [markdown]
 # # TRUST at its real size
 #
-# The other chapters shrink the network until it trains in a minute. Here it has the paper's size:
+# The other chapters shrink the network until a CPU can train it. Here it has the paper's size:
 # 224 pixels, colour, and the whole pretrained ViT-base. It trains slowly, so by
 # default we only count it.
 #

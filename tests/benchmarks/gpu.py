@@ -18,7 +18,9 @@ def milliseconds(name, design, encoder, rule, shape, device, replayed=False, rep
     y, x = torch.rand(2, *shape, device=device)
     network = build_network(name, (shape[1:], shape[1:]), False, design, encoder)
     training.place(network, device)
-    step = training._step(network, optimisers.build(network, rule, 1e-4, 1e-4), Schedule(), device)
+    optimiser = optimisers.build(network, rule, 1e-4, 1e-4)
+    count = training.part_size(network, (y, x), device)
+    step = training._step(network, optimiser, Schedule(), device, count)
     step = Replayed(step, device) if replayed else step
     for count in (5, repeats):  # the first five warm up
         started = time.perf_counter()

@@ -155,6 +155,24 @@ def test_a_gap_counts_only_if_the_sources_agree(task):
     assert [result.beats(name, "a") for name in psnr] == [False, None, True, None]
 
 
+def test_entries_with_unequal_numbers_of_seeds_are_compared_on_those_they_share(task):
+    task = replace(task, test=replace(task.test, sources=list("uvwxyz")))
+    psnr = {"three": [21, 23, 90], "two": [20, 20], "one": [19]}
+    scores = {n: [pd.DataFrame({"PSNR": [v] * 6}) for v in seeds] for n, seeds in psnr.items()}
+    result = Comparison(task, pd.DataFrame(), {}, {}, "", scores=scores)
+    assert [result.effect("two", other).mean for other in ("three", "one")] == [-2, 1]
+
+
+def test_a_network_that_keeps_much_learns_from_fewer_images_at_once(monkeypatch):
+    layer, pairs = nn.Sequential(nn.Linear(32, 7), nn.Tanh()), (torch.ones(9, 1, 32, 32),) * 2
+    assert training._kept_bytes(layer, torch.ones(32, 32)) == 4 * (32 * 32 + 32 * 7)  # in and out
+    names, shapes = ("U-Net", "Restormer"), ((1, 32, 32),) * 2
+    networks = [build_network(name, shapes, False, recovery.Design(16, 12)) for name in names]
+    monkeypatch.setattr(training, "_PART_BYTES", 4 * 10**9 * 32**2 // 224**2)  # as at 224 pixels
+    light, heavy = (training.part_size(network, pairs, CPU) for network in networks)
+    assert light > 10 and heavy == 1
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("method", recovery.METHODS)
 def test_cuda_agrees_with_the_cpu(task, method):

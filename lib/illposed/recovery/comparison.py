@@ -120,9 +120,11 @@ class Comparison:
         """The first's score less the second's, paired by source and by seed."""
         if not {first, second} <= self.scores.keys():
             return evidence.effect({}, unit="source")
+        both = self.scores[first], self.scores[second]
+        paired = min((len(seeds) for seeds in both if len(seeds) > 1), default=1)
         ours, theirs = (
-            np.stack([seed[score].replace(np.inf, EXACT) for seed in self.scores[name]], axis=1)
-            for name in (first, second)
+            np.stack([seed[score].replace(np.inf, EXACT) for seed in seeds[:paired]], axis=1)
+            for seeds in both
         )
         found = evidence.effect(pd.DataFrame(ours - theirs, self.task.test.sources), unit="source")
         lone = any(len(self.scores[n]) == 1 and self.curve(n) for n in (first, second))

@@ -17,6 +17,7 @@ from illposed._core.errors import InputError
 from illposed._core.paths import shareable
 from illposed._core.seeds import seeded
 from illposed.recovery import stored, tensor_files
+from illposed.recovery.checkpoint import UnusableCheckpoint
 from illposed.recovery.checks import Checks, taking_measurements, units_of
 from illposed.recovery.given import Operator
 from illposed.recovery.instruments.base import Instrument
@@ -27,7 +28,6 @@ from illposed.recovery.networks import trust
 from illposed.recovery.tasks.task import Task
 from illposed.recovery.training import (
     Schedule,
-    UnusableCheckpoint,
     place,
     predict,
     step_seconds,

@@ -1,14 +1,13 @@
-"""The one training loop, on Accelerate, and the checkpoint from which it resumes."""
+"""The one training loop, on Accelerate."""
 
 import functools
-import json
 import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,94 +18,18 @@ from illposed._core.errors import InputError, unknown
 from illposed._core.progress import track
 from illposed._core.seeds import seed_all, seeded
 from illposed.recovery import tensor_files
+from illposed.recovery.checkpoint import Checkpoint
 from illposed.recovery.optimisers import OPTIMISERS, build
 from illposed.recovery.replay import Replayed
 from illposed.recovery.scores import ssim
 
-FORMAT, FIRST_FORMAT = "illposed-checkpoint-2", "illposed-checkpoint-1"
-_UNSTATED = {"optimiser": "adamw", "fresh": False, "loss_weight": 0.1}  # in version 1
-
 LOSSES = ("l2", "l2+l1", "l2+ssim", "log-l2")
 PIXELS_AT_ONCE = 2**18  # larger batches are accumulated in parts, which bounds the memory
-_GPU_BYTES = 8 * 10**9  # a GPU takes that many pixels for each such share of its memory
+_PART_BYTES = 4 * 10**9  # the most that a part keeps for its backward pass
+_GPU_BYTES = 8 * 10**9  # a GPU takes one such part for each share of its memory
 DIVERGED = 1000  # times the first loss
 Pairs = tuple[Tensor, Tensor]
 Supply = Callable[[int, int], Pairs]  # so many new pairs, from this seed
-
-
-class UnusableCheckpoint(InputError):
-    """It is damaged, or belongs to another run."""
-
-
-@dataclass
-class Checkpoint:
-    """All that a run needs to go on from where it stopped."""
-
-    model: nn.Module
-    optimiser: torch.optim.Optimizer
-    best: dict[str, Tensor] = field(default_factory=dict)
-    curve: list[dict[str, float]] = field(default_factory=list)
-    first_loss: float = math.inf
-
-    def weights(self) -> dict[str, Tensor]:
-        return tensor_files.state(self.model, matrices=False)
-
-    def save(self, path: Path, schedule: dict[str, Any]) -> None:
-        tensors = {f"model/{name}": value for name, value in self.weights().items()}
-        tensors |= {f"best/{name}": value for name, value in self.best.items()}
-        for name, parameter in self._parameters().items():
-            moments = self.optimiser.state.get(parameter, {})
-            tensors |= {f"optimiser/{name}/{kind}": value for kind, value in moments.items()}
-        record = {"schedule": schedule, "curve": self.curve, "first_loss": self.first_loss}
-        tensor_files.write(path, tensors, {"format": FORMAT, "record": json.dumps(record)})
-
-    def load(self, path: Path, schedule: dict[str, Any]) -> None:
-        try:
-            tensors, header = tensor_files.read(path)
-            record = json.loads(header["record"])
-            if header["format"] == FIRST_FORMAT:
-                tensors = self._migrated(tensors)
-            elif header["format"] != FORMAT or "checksum" not in header:
-                raise tensor_files.Damaged
-            if _UNSTATED | record["schedule"] != schedule:
-                raise ValueError("another schedule")
-            self._restore(tensors)
-            self.curve, self.first_loss = record["curve"], record["first_loss"]
-        except (ValueError, LookupError, RuntimeError) as error:
-            raise UnusableCheckpoint(
-                f"{path} is damaged or is the checkpoint of another run: delete it to start afresh."
-            ) from error
-
-    def _parameters(self) -> dict[str, Tensor]:
-        """By our names, in the optimiser's order."""
-        names = {id(p): tensor_files.stored_name(n) for n, p in self.model.named_parameters()}
-        return {names[id(p)]: p for group in self.optimiser.param_groups for p in group["params"]}
-
-    def _restore(self, tensors: dict[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}, "optimiser": {}}
-        for key, value in tensors.items():
-            part, name = key.split("/", 1)
-            parts[part][name] = value
-        tensor_files.restore(self.model, parts["model"], whole=False)
-        self.best = parts["best"]
-        state, parameters = self.optimiser.state_dict(), self._parameters()
-        for key, value in parts["optimiser"].items():
-            name, kind = key.rsplit("/", 1)
-            if value.ndim:  # the fused optimiser needs its parameter's memory layout
-                value = torch.empty_like(parameters[name]).copy_(value)
-            state["state"].setdefault(list(parameters).index(name), {})[kind] = value
-        self.optimiser.load_state_dict(state)
-
-    def _migrated(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Version 1 numbered the optimiser's entries, in an order that transformers chose."""
-        names = tensor_files.in_writers_order(self._parameters(), tensors)
-        result = {}
-        for key, value in tensors.items():
-            if key.startswith("optimiser/"):
-                _, number, kind = key.split("/")
-                key = f"optimiser/{names[int(number)]}/{kind}"
-            result[key] = value
-        return result
 
 
 class Lesson(NamedTuple):
@@ -247,15 +170,42 @@ def validation_psnr(model: nn.Module, y: Tensor, x: Tensor) -> float:
     return float(-10 * errors.clamp_min(1e-12).log10().mean())
 
 
+def _kept_bytes(model: nn.Module, y: Tensor) -> int:
+    """What a forward pass keeps for the backward one, besides the model's own tensors."""
+    kept: dict[int, torch.UntypedStorage] = {}
+
+    def keep(tensor: Tensor) -> None:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        model(y)
+    own = {tensor.untyped_storage().data_ptr() for tensor in model.state_dict().values()}
+    return sum(storage.nbytes() for place, storage in kept.items() if place not in own)
+
+
+def part_size(model: nn.Module, pairs: Pairs, device: torch.device) -> int:
+    """How many pairs are learned from at once. A reader's network may change by being tried."""
+    room = max(1, torch.cuda.mem_get_info(device)[1] // _GPU_BYTES) if device.type == "cuda" else 1
+    count = room * images_at_once(pairs[1])
+    if _is_ours(model):
+        count = min(
+            count, room * _PART_BYTES // _kept_bytes(model, pairs[0][:1].to(device, copy=True))
+        )
+    return max(1, count)
+
+
 def _step(
-    model: nn.Module, optimiser: torch.optim.Optimizer, schedule: Schedule, device: torch.device
+    model: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    schedule: Schedule,
+    device: torch.device,
+    count: int,
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function that learns from one batch, and returns its loss."""
+    """A function that learns from one batch, in parts of `count` pairs, and returns its loss."""
     mixed = schedule.mixed_precision and has_bfloat16(device)
-    room = torch.cuda.mem_get_info(device)[1] // _GPU_BYTES if device.type == "cuda" else 1
 
     def take(y: Tensor, x: Tensor) -> Tensor:
-        total, count = torch.zeros((), device=device), max(1, room) * images_at_once(x)
+        total = torch.zeros((), device=device)
         for measured, target in zip(y.split(count), x.split(count), strict=True):
             with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                 estimate = model(measured.to(device, non_blocking=True))
@@ -276,7 +226,8 @@ def step_seconds(lesson: Lesson, schedule: Schedule, device: torch.device) -> fl
     """The time of one step, with the network changed by three."""
     place(lesson.network, device)
     optimiser = build(lesson.network, schedule.optimiser, 1e-9, 1e-9)
-    take_step, times = _step(lesson.network, optimiser, schedule, device), []
+    count = part_size(lesson.network, lesson.training, device)
+    take_step, times = _step(lesson.network, optimiser, schedule, device, count), []
     batch = feed(lesson.training, replace(schedule, steps=1), None)(0)
     for _ in range(3):
         started = time.perf_counter()
@@ -326,7 +277,7 @@ def train(
     shared = accelerator.prepare_model(model)
     batch = feed(training, schedule, more)
     share = slice(accelerator.process_index, None, accelerator.num_processes)
-    take_step = _step(shared, optimiser, schedule, device)
+    take_step = _step(shared, optimiser, schedule, device, part_size(model, training, device))
     if device.type == "cuda" and _is_ours(model) and not several:  # a reader's may branch on values
         take_step = Replayed(take_step, device)
     interval = min(200, math.ceil(schedule.steps / 8))
