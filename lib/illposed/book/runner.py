@@ -181,7 +181,8 @@ class _Pool:
 
     def _execute(self, job: Job, inputs: dict[str, Any], status: Path, files: Path) -> None:
         """The chapter saves its files aside, in `files`, so that they appear with its page."""
-        environment = dict.fromkeys(_THREAD_VARIABLES, str(self.threads)) | dict(os.environ)
+        threads = os.environ.get(_THREAD_VARIABLES[0], str(self.threads))  # torch obeys MKL's first
+        environment = dict.fromkeys(_THREAD_VARIABLES, threads) | dict(os.environ)
         environment |= {STATUS_VARIABLE: str(status), FILES_VARIABLE: str(files)}
         environment |= {PROFILE_VARIABLE: inputs["profile"], "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
         environment[EDITION_VARIABLE] = "1" if job.is_edition else ""
