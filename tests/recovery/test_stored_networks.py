@@ -1,6 +1,5 @@
 """The networks that come with the package, and when they stand in for a training."""
 
-from collections import Counter
 from dataclasses import asdict, replace
 from importlib import import_module
 
@@ -143,7 +142,6 @@ def test_the_packages_unrolled_still_beats_ridge_on_other_photographs(recipes, m
     ("chapter", "recipe"),
     [
         ("trust-photos", "photos-25"),
-        ("trust-photos", "photos-100"),
         ("better-recovery", "photos-25"),
         ("trust-mri", "mri"),
         ("trust-optics", "optics"),
@@ -151,30 +149,36 @@ def test_the_packages_unrolled_still_beats_ridge_on_other_photographs(recipes, m
         ("trust-measured", "diffuser-1"),
     ],
 )
-def test_a_chapters_defaults_ask_for_a_recipe(recipes, chapter, recipe):
+def test_a_chapters_defaults_ask_only_for_stored_trainings(chapter, recipe):
     space = cells_of(chapter, "repeats: int", "report.begin")
-    asked = recovery.Entry("TRUST-literal", space["design"], space["schedule"])
-    assert asked in [replace(entry, keep_model=True) for entry in recipes[recipe].entries]
-    assert space["repeats"] == 3
+    whole = recovery.Entry("TRUST-literal", space["design"], space["schedule"])
+    rows = recovery.entries(space.get("methods", []), whole.design, whole.schedule, True)
+    rows |= {"whole": whole} | recovery.ablated(whole, space.get("changes", []))
+    if chapter == "trust-measured":
+        rows["U-Net"] = replace(rows["U-Net"], design=replace(whole.design, pool=False))
+    folders = [f"photos-{100 * share:.0f}" for share in space.get("keep", [])] or [recipe]
+    for folder in folders:
+        assert trainings(rows.values(), space["repeats"]) <= held(folder)
 
 
-def test_every_stored_file_has_a_recipe_and_every_recipe_its_files(recipes):
-    from networks import NEED_A_GPU, SEEDS
+def trainings(entries, seeds):
+    return {
+        repr((e.method, method.counted(e.design), asdict(e.schedule) | {"seed": seed}))
+        for e in entries
+        if (method := recovery.METHODS[e.method]).is_network
+        for seed in range(e.repeats or seeds)
+    }
 
-    def wanted(names):
-        return Counter(
-            repr(
-                (e.method, recovery.METHODS[e.method].counted(e.design), asdict(e.schedule) | seed)
-            )
-            for name in names
-            for e in recipes[name].entries
-            for seed in ({"seed": n} for n in range(e.repeats or SEEDS))
-        )
 
-    abouts = (About.of_record(stored.Stored.read(path).record["about"]) for path in FILES)
-    held = Counter(repr((about.method, about.design, about.schedule)) for about in abouts)
-    assert not held - wanted(recipes)
-    assert not wanted(recipes.keys() - NEED_A_GPU) - held
+def held(folder):
+    records = (stored.Stored.read(path).record for path in FILES if path.parent.name == folder)
+    abouts = (About.of_record(record["about"]) for record in records)
+    return {repr((about.method, about.design, about.schedule)) for about in abouts}
+
+
+def test_every_stored_file_has_a_recipe(recipes):
+    known = trainings([entry for recipe in recipes.values() for entry in recipe.entries], 3)
+    assert set().union(*(held(path.name) for path in {p.parent for p in FILES})) <= known
 
 
 def test_the_packages_models_stay_within_20_megabytes():

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
 from illposed import evidence
-from illposed._core import cache, devices, user_code
+from illposed._core import cache, devices, spilling, user_code
 from illposed._core.errors import unknown
 from illposed._core.progress import duration, tell, track
 from illposed._core.seeds import seeded
@@ -396,7 +396,9 @@ def tested(fitting: Fitting, model: Model) -> tuple[Tensor, dict[str, Any]]:
     """The estimates of the test images, and what a table needs."""
     test, started = fitting.task.test, time.perf_counter()
     with seeded(fitting.schedule.seed):
-        estimate = model.estimate(test.y).float() / fitting.task.x_scale
+        parts = test.y.split(max(1, spilling.MOST_VALUES // test.x[0].numel()))
+        estimates = (model.estimate(part).float() / fitting.task.x_scale for part in parts)
+        estimate = spilling.gathered(estimates, len(test.y))
     ms = 1000 * (time.perf_counter() - started) / len(estimate)
     scores = _scored(estimate, test)
     facts = {"ms": ms, "parameters": model.parameters, "curve": model.curve}

@@ -335,15 +335,19 @@ def show_hallucinations(result: Comparison) -> None:
     """
     result = pictured(result)
     x, names = result.task.test.x, [name for name in result.estimates if name != FLOOR]
-    span = torch.as_tensor(result.task.test.data_range).expand(len(x))[:, None, None, None]
-    invented = {n: hallucinated(result.estimates[n] / span, x / span).any(dim=1) for n in names}
-    missed = {n: hallucinated(x / span, result.estimates[n] / span).any(dim=1) for n in names}
-    worst = int(torch.stack([*invented.values(), *missed.values()]).sum(dim=(0, 2, 3)).argmax())
+    spans = torch.as_tensor(result.task.test.data_range).expand(len(x))
+
+    def marks(name: str, number: int) -> tuple[Tensor, Tensor]:
+        estimate, target = (each[number] / spans[number] for each in (result.estimates[name], x))
+        return hallucinated(estimate, target).any(dim=0), hallucinated(target, estimate).any(dim=0)
+
+    worst = max(range(len(x)), key=lambda n: sum(m.sum() for name in names for m in marks(name, n)))
     panels = [plots.image(x[worst], "target", (0, 1))]
     for name in names:
+        invented, missed = marks(name, worst)
         picture = (0.7 * result.estimates[name][worst].mean(dim=0).clamp(0, 1)).repeat(3, 1, 1)
-        picture[:, invented[name][worst]] = torch.tensor([[1.0], [0.4], [0.0]])
-        picture[:, missed[name][worst]] = torch.tensor([[0.2], [0.7], [1.0]])
+        picture[:, invented] = torch.tensor([[1.0], [0.4], [0.0]])
+        picture[:, missed] = torch.tensor([[0.2], [0.7], [1.0]])
         panels.append(plots.image(picture, name))
     caption = "Orange is invented (FPR), and blue is missed (FNR), on the image with most of both."
     figure(panels, caption, taken_from=result.task)

@@ -12,6 +12,7 @@ from scipy.io import loadmat
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from illposed._core import spilling
 from illposed._core.errors import InputError
 from illposed.datasets.fetch import fetch, fetch_if_possible
 from illposed.io.images.volumes import Volume, find_volumes, read_volume, resampled, to_image
@@ -152,7 +153,7 @@ def _split(
     vary: bool = False,
 ) -> Split:
     """`count` slices, spread over the volumes; if None, every slice."""
-    ys, xs, ranges = [], [], []
+    ys, xs, ranges = list[Tensor](), list[Tensor](), []
     sources: list[str] = []
     paths = paths[:count]
     for path in paths:
@@ -173,13 +174,14 @@ def _split(
         scale = float(y.max())  # known without the target
         if not scale > 0:
             raise InputError(f"{path}: its central slices are blank. Leave it out.")
-        ys.append(y / scale)
-        xs.append(x / scale)
+        ys += (y / scale).split(1)
+        xs += (x / scale).split(1)
         sources += [str(path) if volume.name in sources else volume.name] * len(x)
         ranges += [peak / scale] * len(x)
     order = torch.from_numpy(np.random.default_rng(0).permutation(len(sources)))[:count]
     named = [sources[n] for n in order]
-    return Split(torch.cat(ys)[order], torch.cat(xs)[order], named, torch.tensor(ranges)[order])
+    y, x = (spilling.gathered((side[n] for n in order), len(order)) for side in (ys, xs))
+    return Split(y, x, named, torch.tensor(ranges)[order])
 
 
 def square_slices(volume: Volume, count: int, size: int, vary: bool) -> Tensor:
