@@ -115,8 +115,10 @@ def cov(images, image):
 order = 8 * int(np.ceil(np.log2(R)))  # GSA smooths the PAN with a binomial filter
 taps = stats.binom.pmf(np.arange(order + 1), order, 0.5)
 coarse_pan = ps.sample(torch.from_numpy(ndimage.convolve(P, np.outer(taps, taps))), R, phase)
-spectra = (Y - Y.mean(dim=(1, 2), keepdim=True)).flatten(1).T.double()  # (pixel, band)
-w = (torch.linalg.pinv(spectra, rtol=1e-6) @ coarse_pan.flatten().double()).float()
+spectra = Y.flatten(1).T.double()  # (pixel, band)
+w = (
+    torch.linalg.pinv(spectra - spectra.mean(dim=0), rtol=1e-6) @ coarse_pan.flatten().double()
+).float()
 
 I_coarse = torch.einsum("b,byx->yx", w, Y)
 I = ps.interpolate(I_coarse - I_coarse.mean(), R, phase) + P.mean()

@@ -17,6 +17,8 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 def orthogonalised(matrices: Tensor) -> Tensor:
     """For each U·S·Vᵀ in (N, rows ≤ columns), about U·Vᵀ: five Newton–Schulz steps."""
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
+    # A dead unit's momentum decays into subnormal numbers, on which a CPU is many times slower.
+    x = nn.functional.hardshrink(x, 1e-9)
     x = x.bfloat16() if has_bfloat16(x.device) else x
     a, b, c = _QUINTIC
     for _ in range(5):
