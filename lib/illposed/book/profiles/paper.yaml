@@ -51,7 +51,9 @@ chapters:
   trust-measured:
     methods: *networks
     diffusers: true
-  better-recovery:
+  better-recovery:  # the paper's networks, on our own three tasks
+    size: 64
+    pairs: 2000
     task_names: [photos, mri, optics]
     measured_light: true
   hallucination:
@@ -79,5 +81,5 @@ core_hours:
   trust-measured: 300
   trust-ablations: 2600
   trust-full-size: 300
-  better-recovery: 2000
+  better-recovery: 200
   hallucination: 1
