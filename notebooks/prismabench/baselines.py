@@ -270,13 +270,12 @@ scene, runs = chosen.first(), found.rows.index.droplevel("condition")
 finished = [
     m for m in ps.find_methods([*listed, my_method]).values() if (scene.name, m.name) in runs
 ]
-small = np.prod(scene.shape) * len(finished) <= 2**28  # or only the first few fit in memory
-cubes = {
-    m.name: studies.Trial(scene, m, **running).fused
-    for m in (finished if small else [m for m in finished if m.streams][:2])
-}
+seen = scene
+if np.prod(scene.shape) * len(finished) > 2**28:  # too much to hold, so a part is fused again
+    seen, finished = scene.middle(64), [m for m in finished if not m.is_slow]
+cubes = {m.name: studies.Trial(seen, m, **running).fused for m in finished}
 if cubes:
-    report.compare_cubes(cubes, scene, "{name}.", name=scene.name)
+    report.compare_cubes(cubes, seen, "{name}.", name=scene.name)
 
 # %% [markdown]
 # ## Which scores best?
@@ -579,12 +578,11 @@ report.source(ps.METHODS["rho-PNN"])
 # its layers mix the PAN faintly into many bands, and with random signs.
 
 # %%
-rows = {
-    f"untrained, seed {n}": studies.Trial(scene, "HSpeNet", steps=0, device=device, seed=n)
-    for n in range(seed, seed + 3)
-}
-rows["EXP"] = studies.Trial(scene, "EXP", **running)
-rows = {name: studies.scores(trial) for name, trial in rows.items()}
+rows = {}
+for n in range(seed, seed + 3):
+    untrained = {"steps": 0, "device": device, "seed": n}
+    rows[f"untrained, seed {n}"] = studies.scores(studies.Trial(scene, "HSpeNet", **untrained))
+rows["EXP"] = studies.scores(studies.Trial(scene, "EXP", **running))
 
 # %% tags=["bookkeeping"]
 report.table(

@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,6 +33,7 @@ _PAIRS, _ROWS, _PRODUCTS = 400, 8192, 10**9  # the most that a rough fit of bloc
 Fit = Callable[..., Instrument | None]  # takes `rough`; a matrix also `root`, for √y
 
 
+_LEVERAGES = ("leverage", "operator_leverage")
 _of_task: WeakKeyDictionary[Task, Instrument] = WeakKeyDictionary()
 _maps_of_task: WeakKeyDictionary[Task, Blocks] = WeakKeyDictionary()
 
@@ -104,13 +104,14 @@ def _as_stored(task: Task) -> Blocks | None:
         blocks = Blocks.fit(training, validation, empty.layout, **view).completed(
             training, validation
         )
-        leverages = {"leverage": blocks.leverage, "operator_leverage": blocks.operator_leverage}
-        return {name: np.asarray(v) for name, v in (blocks.state_dict() | leverages).items()}
+        leverages = {name: getattr(blocks, name) for name in _LEVERAGES}
+        return {name: values.numpy() for name, values in (blocks.state_dict() | leverages).items()}
 
     arrays = cache.remember("instrument", [task.identity, form], fitted, [_as_stored])
     tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
+    leverages = [tensors.pop(name) for name in _LEVERAGES]
     blocks = Blocks(form, tensors)
-    blocks.leverage, blocks.operator_leverage = tensors["leverage"], tensors["operator_leverage"]
+    blocks.leverage, blocks.operator_leverage = leverages
     return blocks
 
 
