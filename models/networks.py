@@ -1,4 +1,4 @@
-"""The recipes of the recovery networks. The chapters' defaults ask for just these trainings."""
+"""The recipes of the recovery networks. The profile `thorough` asks for just these trainings."""
 
 import time
 from collections.abc import Callable
@@ -22,8 +22,6 @@ OPTICS = replace(PHOTOS, learning_rate=0.006, encoder_rate=0.003)
 DIFFUSER = replace(OPTICS, steps=2000, fresh=False)
 DIGITS = replace(DIFFUSER, steps=1500, batch_size=16)
 GENTLE = replace(OPTICS, learning_rate=1e-3, encoder_rate=1e-4, optimiser="adamw")
-LONG = replace(PHOTOS, steps=12_000, batch_size=16)
-FULL_SIZE = Schedule(3907, 128, 1e-4, 1e-4, fresh=True, loss_weight=0.01)
 
 
 class Recipe(NamedTuple):
@@ -106,24 +104,8 @@ RECIPES = {
             for loaded in (True, False)
         ],
     ),
-    "wide-unrolled": Recipe(
-        partial(recovery.standard_task, "photos"),
-        [replace(unrolled(LONG, keep_model=False, repeats=1), design=Design(24))],
-    ),
-    "full-size": Recipe(
-        partial(recovery.standard_task, "photos", size=224, pairs=600),
-        [
-            Entry(name, Design(16, 12, pretrained=VIT, load_weights=False), FULL_SIZE, False, 1)
-            for name in (TRUST, "U-Net")
-        ],
-        False,
-    ),
 }
-NEED_A_GPU = (
-    "pretraining",
-    "wide-unrolled",
-    "full-size",
-)  # without one, they are made only if named
+NEED_A_GPU = ("pretraining",)  # without one, it is made only if named
 
 
 def store(fitting: Fitting, with_weights: bool, stand_in: Task | None = None) -> None:

@@ -12,9 +12,8 @@
 # > check can be trusted. **Running time:** under a minute.
 
 # %% tags=["parameters"]
-projections: list[int] = [
-    16
-]  # numbers measured of a digit; the paper's networks get the fewest {4..196}
+# numbers measured of a digit; the paper's networks get the fewest {4..196}
+projections: list[int] = [16]
 unseen: list[int] = [2, 4]  # the digits that no network trains on {0..9}
 # the networks to compare: names, or your own as FILE.py:NAME {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]

@@ -15,10 +15,8 @@ task_name: str = "optics"  # as in the paper {@task}
 data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # to try {l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer}
-changes: list[str] = ["l2", "l2+l1", "two skips", "one skip", "no skips", "no gate", "no attention"]
-pretrained_steps: int = (
-    6000  # for the pretraining ablation, whose encoder is wider and slower {1..}
-)
+changes: list[str] = ["no skips", "no attention"]
+pretrained_steps: int = 6000  # for the pretraining ablation, whose encoder is slower {1..}
 always_pretrained: bool = False  # use that ViT in the other ablations too, as the paper does
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
@@ -34,8 +32,8 @@ channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 # a ViT's name or folder for the pretraining ablation; empty to leave that out {@model}
-pretrained: str = "google/vit-base-patch16-224"
-repeats: int = 3  # seeds for each network {1..}
+pretrained: str = ""
+repeats: int = 1  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}

@@ -20,7 +20,7 @@ cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "TRUST-literal"]
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
@@ -36,7 +36,7 @@ channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 3  # seeds for each network {1..}
+repeats: int = 1  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}

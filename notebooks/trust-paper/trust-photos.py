@@ -16,7 +16,7 @@
 
 # %% tags=["parameters"]
 data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
-keep: list[float] = [1.0, 0.25]  # the shares of each patch's measurements {@keep}
+keep: list[float] = [0.25]  # the shares of each patch's measurements {@keep}
 scaling: str = "global"  # what happens to y before use {global, per-image, clipped, 8-bit}
 colour: bool = True  # three channels instead of grey
 noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
@@ -41,7 +41,7 @@ channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 3  # seeds for each network {1..}
+repeats: int = 1  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}

@@ -2,6 +2,7 @@
 version: 1
 network_steps: 4000
 tile: 600
+repeats: 3
 chapters:
   baselines:
     scenes: [sites, pairs]
@@ -35,7 +36,14 @@ chapters:
   downstream:
     scenes: [sites]
   trust-photos:
+    keep: [1.0, 0.25]
     methods: [OMP, FISTA, Dictionary, U-Net, TransUNet, Restormer, TRUST-literal]
+  trust-mri: &papers
+    methods: [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal]
+  trust-optics: *papers
+  trust-ablations:
+    changes: [l2, l2+l1, two skips, one skip, no skips, no gate, no attention]
+    pretrained: google/vit-base-patch16-224
   trust-measured:
     diffusers: true
   better-recovery:
@@ -47,7 +55,7 @@ chapters:
     projections: [16, 32]
     small_steps: 3000
 
-# On one CPU core, in the book's order. The others are brief, or reuse these results.
+# On one CPU core, after `make models`, in the book's order. The others are brief, or reuse these results.
 core_hours:
   baselines: 2.8
   stress-tests: 0.2
