@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+from illposed.datasets.fetch import fetch_if_possible
 
 
 @pytest.fixture
@@ -41,6 +42,8 @@ def test_rivals(load, tmp_path, command):
 
 
 def test_stresses(load):
+    if not fetch_if_possible("samson"):
+        pytest.skip("samson is not on PyPI, and could not be fetched")
     table = load("stresses").measure("samson", [0], align=True, fast=True)
     assert len(table) == 8 and (table["over EXP"] < 1).all()
 

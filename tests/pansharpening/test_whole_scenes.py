@@ -7,6 +7,7 @@ import pytest
 from helpers.scenes import random_cube, rmse
 from illposed import pansharpening as ps
 from illposed.datasets import open_scenes
+from illposed.datasets.fetch import fetch_if_possible
 from illposed.pansharpening import resampling
 from illposed.pansharpening.methods.consistent.correction import denoised, noise_variances
 from illposed.pansharpening.observation import observe
@@ -86,8 +87,10 @@ def test_under_stress_it_stays_near_the_classical_methods(kind):
 
 
 @pytest.mark.parametrize("align", [False, True])
-@pytest.mark.parametrize("name", ["samson", "suburb"])
+@pytest.mark.parametrize("name", ["indian-pines", "samson", "suburb"])
 def test_a_small_cube_is_not_registered_on_its_clouds(name, align):
+    if not fetch_if_possible(name):
+        pytest.skip(f"{name} is not on PyPI, and could not be fetched")
     scene = stressed(ps.open_scene(name, max_bands=34), Stress(clouds=0.2), seed=1)
     fused = ps.fuse(replace(scene, shift=None), "Consistent", align=align)
     np.testing.assert_allclose(fused.attrs["phase"], scene.phase, atol=0.5)

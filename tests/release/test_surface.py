@@ -79,7 +79,9 @@ def test_commands_keep_their_arguments_and_flags():
         assert "required" not in added + now[name]["arguments"][len(old["arguments"]) :], name
 
 
-def test_chapters_keep_their_parameters():
+def test_chapters_keep_their_parameters_or_the_changelog_says_how_to_upgrade():
     now = surface.chapter_parameters()
+    rows = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8").splitlines()
     for name, old in RELEASED["chapters"].items():
-        assert old.items() <= now[name].items(), name
+        for lost, _ in old.items() - now[name].items():
+            assert any(f"`{name}`" in row and f"`{lost}`" in row for row in rows), (name, lost)

@@ -69,10 +69,11 @@ def build(model: nn.Module, kind: str, rate: float, encoder_rate: float) -> torc
         for (outside, muon), weights in sorted(grouped.items())
     ]
     device = next(model.parameters()).device
+    is_replayed = device.type == "cuda"
     for group in groups:
-        group["lr"] = torch.full((), group["peak"], device=device)
+        group["lr"] = torch.full((), group["peak"], device=device if is_replayed else "cpu")
     rule = Muon if matrices else torch.optim.AdamW
-    return rule(groups, betas=(0.9, 0.99), fused=True, capturable=device.type == "cuda")
+    return rule(groups, betas=(0.9, 0.99), fused=True, capturable=is_replayed)
 
 
 def _as_matrix(weight: Tensor) -> Tensor:

@@ -85,7 +85,8 @@ def score_each(
     ]
     at_once = max(1, _VALUES_AT_ONCE // math.prod(sides[1].shape[1:]))
     parts = zip(*(v.split(at_once) for v in (*torch.broadcast_tensors(*sides), span)), strict=True)
-    return pd.concat([_scores(*part, dark, bright) for part in parts], ignore_index=True)
+    tables = [_scores(ours, theirs, each, dark, bright) for ours, theirs, each in parts]
+    return pd.concat(tables, ignore_index=True)
 
 
 def _scores(

@@ -174,8 +174,9 @@ def _kept_bytes(model: nn.Module, y: Tensor) -> int:
     """What a forward pass keeps for the backward one, besides the model's own tensors."""
     kept: dict[int, torch.UntypedStorage] = {}
 
-    def keep(tensor: Tensor) -> None:
+    def keep(tensor: Tensor) -> Tensor:
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        return tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         model(y)
@@ -188,9 +189,8 @@ def part_size(model: nn.Module, pairs: Pairs, device: torch.device) -> int:
     room = max(1, torch.cuda.mem_get_info(device)[1] // _GPU_BYTES) if device.type == "cuda" else 1
     count = room * images_at_once(pairs[1])
     if _is_ours(model):
-        count = min(
-            count, room * _PART_BYTES // _kept_bytes(model, pairs[0][:1].to(device, copy=True))
-        )
+        each = _kept_bytes(model, pairs[0][:1].to(device, copy=True))
+        count = min(count, room * _PART_BYTES // each)
     return max(1, count)
 
 
