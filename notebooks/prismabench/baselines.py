@@ -9,7 +9,7 @@
 # > (§5.1, Tables 2, 4 and 5).
 # >
 # > **You will learn** how the four families of methods work, how they compare, and when a network
-# > has trained enough. **Running time:** about 2 minutes.
+# > has trained enough. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}

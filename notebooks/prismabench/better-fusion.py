@@ -9,7 +9,7 @@
 # > chapter builds on both.
 # >
 # > **You will learn** how kriging turns a blurred cube into a sharp one, why that can ring, and how
-# > far a choice without a truth can be trusted. **Running time:** about 1 minute.
+# > far a choice without a truth can be trusted. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}

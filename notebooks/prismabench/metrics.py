@@ -9,7 +9,7 @@
 # > is more physically plausible and harder to game (§1, §2, §4.2).
 # >
 # > **You will learn** [Wald's protocol](../terms.md#RR), what each index rewards, and why a perfect
-# > score can be bad news. **Running time:** about 40 seconds.
+# > score can be bad news. **Running time:** about 25 seconds.
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}

@@ -9,7 +9,7 @@
 # > mismatch and misregistration. It proposes such tests, and runs none (§1, §6).
 # >
 # > **You will learn** which imperfection hurts which family of methods, and whether it makes the
-# > protocols disagree. **Running time:** about 1 minute.
+# > protocols disagree. **Running time:** under a minute.
 
 # %% tags=["parameters"]
 # data sets, files, folders or a saved selection {@scenes}

@@ -19,10 +19,8 @@ more_data: bool = True  # also use the open data from beyond PyPI, where they ca
 measured_light: bool = False  # add the diffusers, a download of 316 MB
 # Unrolled's rivals besides ridge regression: names, or FILE.py:NAME {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
-camera_side: int = (
-    48  # of the lensless camera's images, in pixels; its sensor has twice that {16..}
-)
-camera_pairs: int = 400  # its training pairs {10..}
+camera_side: int = 32  # of the lensless camera's images; its sensor has twice the pixels {16..}
+camera_pairs: int = 200  # its training pairs {10..}
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}

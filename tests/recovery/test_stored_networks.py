@@ -156,6 +156,10 @@ def test_a_chapters_defaults_ask_only_for_stored_trainings(chapter, recipe):
     rows |= {"whole": whole} | recovery.ablated(whole, space.get("changes", []))
     if chapter == "trust-measured":
         rows["U-Net"] = replace(rows["U-Net"], design=replace(whole.design, pool=False))
+    for share in (*space["shares"], 1) if "shares" in space else ():
+        own = {"steps": round(share * space["steps"]), "learning_rate": space["unrolled_rate"]}
+        schedule = replace(whole.schedule, **own)
+        rows[share] = recovery.Entry("Unrolled", whole.design, schedule, repeats=1)
     folders = [f"photos-{100 * share:.0f}" for share in space.get("keep", [])] or [recipe]
     for folder in folders:
         assert trainings(rows.values(), space["repeats"]) <= held(folder)

@@ -51,6 +51,7 @@ chapters:
     measured_light: true
     kspace_steps: 1500
     camera_side: 128
+    camera_pairs: 400
   hallucination:
     projections: [16, 32]
     small_steps: 3000
