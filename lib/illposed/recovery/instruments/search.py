@@ -35,7 +35,6 @@ Fit = Callable[..., Instrument | None]  # takes `rough`; a matrix also `root`, f
 
 _LEVERAGES = ("leverage", "operator_leverage")
 _of_task: WeakKeyDictionary[Task, Instrument] = WeakKeyDictionary()
-_maps_of_task: WeakKeyDictionary[Task, Blocks] = WeakKeyDictionary()
 
 
 def find_instrument(task: Task) -> Instrument:
@@ -58,23 +57,6 @@ def find_instrument(task: Task) -> Instrument:
             found = (_as_stored(task) or _search(task)) if task.operator is None else _known(task)
         found.units, _of_task[task] = units, found
     return copy.deepcopy(_of_task[task])
-
-
-def linear_maps(task: Task) -> tuple[linear.LinearMap, linear.LinearMap, Tensor]:
-    """Ridge regression in the best layout, from y to x and back, and each block's leverage."""
-    training, validation, errors = task.training.pairs, task.validation.pairs, {}
-
-    def error(layout: Partition) -> float:
-        errors[layout] = _validated(_blocks(training, validation, layout, True), validation)
-        return errors[layout]
-
-    if task not in _maps_of_task:
-        linear.search_layouts(*task.shapes, error, STRUCTURES)
-        best = Blocks.fit(training, validation, min(errors, key=errors.__getitem__))
-        _maps_of_task[task] = best.completed(training, validation)
-    blocks = copy.deepcopy(_maps_of_task[task])
-    assert blocks.leverage is not None
-    return blocks.inverse, blocks.operator, blocks.leverage
 
 
 def rebuilt(form: dict[str, Any], tensors: dict[str, Tensor], given: Operator | None) -> Instrument:
