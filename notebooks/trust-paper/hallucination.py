@@ -76,9 +76,13 @@ def learn(network, y, target, loss, batch):
         optimiser.param_groups[0]["lr"] = 0.005 * min(step / 100 + 0.01, 1 - step / small_steps)
         chosen = torch.randint(len(y), (batch,))
         optimiser.zero_grad()
-        loss(network(y[chosen] - centre).sigmoid(), target[chosen]).backward()
+        loss(network(y[chosen] - centre), target[chosen]).backward()
         optimiser.step()
     return lambda y: network(y - centre).sigmoid().detach()
+
+
+def squared_error(logits, x):
+    return F.mse_loss(logits.sigmoid(), x)
 
 
 def three_layers(count):
@@ -87,7 +91,7 @@ def three_layers(count):
 
 
 estimates = {
-    count: learn(three_layers(count), training @ A.T, training, F.mse_loss, 128)(truth @ A.T)
+    count: learn(three_layers(count), training @ A.T, training, squared_error, 128)(truth @ A.T)
     for count, A in matrices.items()
 }
 invented = {count: (estimate > 0.5) & (truth <= 0.2) for count, estimate in estimates.items()}
@@ -261,7 +265,7 @@ wide = torch.cat([training, *(distorted(training) for _ in range(20))])
 is_dark, doubts = (1.55 - 3 * wide).clamp(0, 1), {}  # 1 below 0.2, and 0 above 0.5
 for count, A in matrices.items():
     network = nn.Sequential(nn.Linear(count, 192), Block(), Block(), Block(), nn.Linear(192, 784))
-    chance_of_dark = learn(network, wide @ A.T, is_dark, F.binary_cross_entropy, 256)
+    chance_of_dark = learn(network, wide @ A.T, is_dark, F.binary_cross_entropy_with_logits, 256)
     doubts[count] = chance_of_dark(truth @ A.T) * (estimates[count] > 0.5)
 
 # %% [markdown]

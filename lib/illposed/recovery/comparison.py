@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -257,7 +257,7 @@ def compare(
             "ms per image": seeds[0]["ms"],
         }
         if curves_of_seeds := [seed["curve"] for seed in seeds if seed["curve"]]:
-            table[name]["seconds"] = fmean(curve[-1]["seconds"] for curve in curves_of_seeds)
+            table[name]["seconds"] = median(curve[-1]["seconds"] for curve in curves_of_seeds)
             table[name]["share converged"] = fmean(map(has_converged, curves_of_seeds))
             seen = entry.schedule.steps * entry.schedule.batch_size
             table[name]["epochs"] = seen / len(task.training.x)
@@ -363,10 +363,10 @@ def trivial_answers(task: Task) -> dict[str, Callable[[Split], Tensor]]:
     if task.patch_floor:
         return {"the true mean of each 16×16 patch": patch_means}
     y, x = (side[:_TRIVIAL_PAIRS] for side in task.training.pairs)
-    mean, median = task.training.x.mean(dim=0), x.median(dim=0).values
+    mean, middle = task.training.x.mean(dim=0), x.median(dim=0).values
     answers: dict[str, Callable[[Split], Tensor]] = {
         "the mean training image": lambda split: mean.expand_as(split.x),
-        "the median training image": lambda split: median.expand_as(split.x),
+        "the median training image": lambda split: middle.expand_as(split.x),
         "a flat image of the true brightness": (
             lambda split: split.x.mean(dim=(2, 3), keepdim=True).expand_as(split.x)
         ),
