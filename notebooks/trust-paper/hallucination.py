@@ -81,6 +81,7 @@ def learn(network, y, target, loss, batch):
     return lambda y: network(y - centre).sigmoid().detach()
 
 
+# %%
 def squared_error(logits, x):
     return F.mse_loss(logits.sigmoid(), x)
 
