@@ -19,7 +19,7 @@ noise: float = 0.0  # on the test measurements alone, as a share of their deviat
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
 size: int = 128  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
@@ -128,13 +128,13 @@ else:
 # %% [markdown]
 # ## Which method removes the ghosts?
 #
-# We compare [ridge regression](../terms.md#Ridge-regression), the sparse solvers
-# [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), [U-Net](../terms.md#U-Net),
+# We compare [ridge regression](../terms.md#Ridge-regression), [U-Net](../terms.md#U-Net),
 # [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and TRUST, by
 # [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM). The measurement is already a picture, so
 # handing it back unchanged is a [floor](../terms.md#Floor) that is hard to beat. Following fastMRI,
 # every slice is scored against the brightest value of its *volume*: otherwise a nearly empty slice
-# would count its noise as signal.
+# would count its noise as signal. To see the paper's sparse solvers too, add
+# [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA) to `methods`.
 #
 # The ghosts are detail at the scale of a pixel. U-Net's skips carry pixels, while TRUST's carry
 # [tokens](../terms.md#Token) of 16×16 pixels, so this task favours U-Net. Both must learn what

@@ -20,7 +20,7 @@ cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
@@ -43,6 +43,7 @@ seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -94,9 +95,10 @@ options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": se
 options |= {"gap": gap, "cell": cell}
 task = recovery.standard_task("optics", data, photons=training_photons, **options)
 if photons != training_photons and task.measure is not None:
-    lit = recovery.standard_task("optics", data, photons=photons, **options)
+    measure = partial(task.measure, photons=photons)
+    test = replace(task.test, y=measure(task.test.x, seed))
     said = f"Training had {training_photons:g} photons, and the test has {photons:g}."
-    task = replace(task, test=lit.test, measure=lit.measure, notes=(*task.notes, said))
+    task = replace(task, test=test, measure=measure, notes=(*task.notes, said))
 report.describe_task(task)
 
 # %% [markdown]
@@ -138,8 +140,8 @@ report.figure(
 # %% [markdown]
 # ## Which method sees the neurons?
 #
-# The rivals are those of [Scrambled photographs](trust-photos.ipynb). Every pixel reaches thousands
-# of cores, so a method must gather evidence from far across $y$. That should suit
+# The networks are those of [Scrambled photographs](trust-photos.ipynb). Every pixel reaches
+# thousands of cores, so a method must gather evidence from far across $y$. That should suit
 # [attention](../terms.md#Attention). It also suits [ridge
 # regression](../terms.md#Ridge-regression), which here learns one large matrix for the whole image.
 

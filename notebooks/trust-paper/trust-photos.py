@@ -287,7 +287,7 @@ again = {name: result.rows[name] for name in again if name in result.rows}
 rows = {"as above": result.table.PSNR}
 for kind in ("8-bit", "clipped", "per-image"):
     tried = again if kind == "per-image" else {"Ridge": again["Ridge"]}
-    rows[kind] = recovery.compare(stored_as(kind), tried, 1, device, keep_models=False).table.PSNR
+    rows[kind] = recovery.compare(stored_as(kind), tried, 1, device).table.PSNR
 after = rows["per-image"]
 
 # %% tags=["bookkeeping"]

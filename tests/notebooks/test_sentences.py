@@ -81,7 +81,7 @@ def test_a_recovery_chapter_makes_sense_of_own_pairs(name, tmp_path, monkeypatch
     write_pairs(tmp_path / "mine.npz")
     smoke, given = settings.load_profile("smoke"), {"data": "mine.npz"}
     ((chapter, values),) = settings.resolve(chapters.select([name]), smoke, None, given).items()
-    values |= {"methods": ["TRUST-linear"], "long_restormer": False}
+    values |= {"methods": ["TRUST-linear"]}
     texts = texts_of(run_here(chapter.path, values, monkeypatch)[1])
     assert any("measured pairs in mine" in text for text in texts)
     assert not [text for text in texts if NONSENSE.search(text)]

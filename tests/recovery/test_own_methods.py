@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from helpers.chapters import run_here
 from illposed import recovery
 from illposed._core.errors import InputError
 from illposed.recovery.comparison import Entry, compare, entries
+from PIL import Image
 from release import stored
 from torch import nn
 
@@ -177,7 +179,7 @@ def test_a_saved_network_gives_the_same_images(file):
 @pytest.mark.parametrize(
     "name", ["trust-photos", "trust-mri", "trust-optics", "trust-measured", "better-recovery"]
 )
-def test_a_chapter_takes_own_methods(name, file, monkeypatch):
+def test_a_chapter_takes_own_methods_noise_and_pictures(name, file, monkeypatch):
     from illposed.book import chapters, settings
 
     monkeypatch.chdir(file.parent)
@@ -185,11 +187,15 @@ def test_a_chapter_takes_own_methods(name, file, monkeypatch):
     smoke = settings.load_profile("smoke")
     ((chapter, values),) = settings.resolve(chapters.select([name]), smoke, None, given).items()
     values |= {"keep": [0.25], "task_names": ["photos"], "rate_factors": [1]}  # enough
-    values |= {"long_restormer": False, "long_steps": 0, "fewer_pairs": [], "changes": []}
+    values |= {"changes": [], "noise": 0.1, "photons": 1e4, "picture": "mine.png"}
+    Image.radial_gradient("L").save("mine.png")
     dense = partial(Dense, hidden=1)
     values["methods"] = [*values["methods"], dense, lambda training, validation: guess(training, 0)]
-    names, _ = run_here(chapter.path, values, monkeypatch)
+    names, outputs = run_here(chapter.path, values, monkeypatch)
     table = names["result"].table
+    if "picture" in names:
+        assert re.search("10% of noise|the test has 10000", names["result"].task.notes[-1])
+        assert sum("no method has seen" in text for text, _ in outputs) == 1 + ("cats" in names)
     yours = ["Net", "flat", "Dense(hidden=1)", "<lambda>"]
     assert [row for row in table.index if row in yours] == yours
     assert (table["seed spread"][yours[-2:]] > 0).all()

@@ -92,7 +92,7 @@ def _groups(panels: Any) -> list[tuple]:
 def _slider(maps: list[tuple[hv.HoloMap, Any]]) -> Slider:
     panels = []
     for holomap, figure in maps:
-        frames = [hv.render(frame, backend="bokeh") for frame in holomap.values()]
+        frames = [figure, *(hv.render(frame, backend="bokeh") for frame in holomap.values()[1:])]
         panels.append(
             {
                 "shown": [renderer.data_source for renderer in figure.renderers],

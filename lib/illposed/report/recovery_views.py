@@ -148,7 +148,7 @@ def show_origin(result: Comparison) -> None:
         )
 
 
-def show_estimates(result: Comparison, examples: int = 4) -> None:
+def show_estimates(result: Comparison, examples: int = 3) -> None:
     """Each estimate above the map of its error, and the target above its measurement.
 
     Args:

@@ -77,7 +77,7 @@ def mri_task(
         test,
         f"{size}-pixel slices of {origin}",
         aligned=True,
-        measure=lambda x: zero_filled(to_kspace(x), columns),
+        measure=lambda x, _=0: zero_filled(to_kspace(x), columns),
         notes=tuple(notes),
         dataset="fastmri" if data == "fastmri" else "",
         whole_volumes=whole,

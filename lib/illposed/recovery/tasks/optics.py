@@ -55,12 +55,12 @@ def optics_task(
 
     `gap` and `cell` place the mask, as in `build_fibre`. With `neurites`, six more open
     scenes join the specimens, where they can be had. Images larger than `finest`, if that is
-    given, are simulated at that size and enlarged.
+    given, are simulated at that size and enlarged. The task's `measure` also takes `photons`.
     """
     side = min(size, finest or size)
     fibre, skipped = build_fibre(side, data_seed, gap, cell), {}  # type: ignore[var-annotated]
 
-    def measure(x: Tensor, seed: int = 0) -> Tensor:
+    def measure(x: Tensor, seed: int = 0, photons: float = photons) -> Tensor:
         y = photograph(fibre, shrink(x, (side, side)), photons, seed)
         return interpolate(y, size, mode="nearest-exact")
 

@@ -61,7 +61,8 @@ class Task:
         test: Those that only scores see.
         description: What the pairs are, in words.
         aligned: Whether a measurement is already a blurred picture of its target.
-        measure: The simulated instrument, from targets to measurements. No method is given it.
+        measure: The simulated instrument, from targets to measurements. A seed for its noise may
+            follow them. No method is given it.
         patch_floor: Whether the floor is each patch's true mean.
         x_scale: What the targets were divided by.
         notes: What was found in the pairs, or done to them.
@@ -86,7 +87,7 @@ class Task:
     test: Split
     description: str
     aligned: bool = False
-    measure: Callable[[Tensor], Tensor] | None = None
+    measure: Callable[..., Tensor] | None = None
     patch_floor: bool = False
     x_scale: float = 1.0
     notes: tuple[str, ...] = ()
@@ -164,7 +165,7 @@ class Task:
             again, (self.training, self.validation, self.test), range(3)
         )
         what = f"{self.description.partition(', through')[0]}, through a simulated {name}"
-        return Task(name, training, validation, test, what, aligned, lambda x: measure(x, 3))
+        return Task(name, training, validation, test, what, aligned, lambda x, n=3: measure(x, n))
 
     def with_noise(self, share: float, seed: int = 0) -> "Task":
         """The same training pairs, with Gaussian noise on all that is measured after them.
@@ -175,13 +176,14 @@ class Task:
             return self
         level, clean = share * float(self.test.y.std()), self.measure
 
-        def noisy(y: Tensor) -> Tensor:
-            return y + level * torch.randn(y.shape, generator=torch.Generator().manual_seed(seed))
+        def noisy(y: Tensor, n: int = 0) -> Tensor:
+            random = torch.Generator().manual_seed(seed + n)
+            return y + level * torch.randn(y.shape, generator=random)
 
         return replace(
             self,
             test=replace(self.test, y=noisy(self.test.y)),
-            measure=(lambda x: noisy(clean(x))) if clean else None,
+            measure=(lambda x, n=0: noisy(clean(x, n), n)) if clean else None,
             notes=(*self.notes, f"The test pairs alone got {100 * share:g}% of noise."),
         )
 
