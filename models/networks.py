@@ -16,7 +16,7 @@ TRUST, VIT = "TRUST-literal", "google/vit-base-patch16-224"
 PAPERS = ("U-Net", "TransUNet", "Restormer", TRUST)
 ABLATIONS = ("l2", "l2+l1", "two skips", "one skip", "no skips", "no gate", "no attention")
 SMALL = Design(8, 2, 128)
-PHOTOS = Schedule(6000, 8, 0.01, 0.005, optimiser="muon", fresh=True, loss_weight=0.01)
+PHOTOS = Schedule(6000, 8, 0.003, 0.0015, optimiser="muon", fresh=True, loss_weight=0.01)
 MRI = replace(PHOTOS, batch_size=2)
 OPTICS = replace(PHOTOS, learning_rate=0.006, encoder_rate=0.003)
 DIFFUSER = replace(OPTICS, steps=2000, fresh=False)

@@ -18,7 +18,7 @@ data: str = ""  # your own pairs, pictures or volumes, for the first task alone 
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 measured_light: bool = False  # add the diffusers, a download of 316 MB
 # Unrolled's rivals besides ridge regression: names, or FILE.py:NAME {@recovery}
-methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
 camera_side: int = 32  # of the lensless camera's images; its sensor has twice the pixels {16..}
 camera_pairs: int = 200  # its training pairs {10..}
 size: int = 64  # side of an image, in pixels {@size}
@@ -28,8 +28,8 @@ shares: list[float] = [0.0625, 0.25]  # of those steps, for shorter runs of Unro
 kspace_steps: int = 0  # for the two runs on complex and on magnitude MRI; 0 for none {0..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
-learning_rate: float = 0.01  # at its peak {1e-9..}
-encoder_rate: float = 0.005  # the same, for TRUST's transformer {1e-9..}
+learning_rate: float = 0.003  # at its peak {1e-9..}
+encoder_rate: float = 0.0015  # the same, for TRUST's transformer {1e-9..}
 unrolled_rate: float = 0.005  # the same, for Unrolled {1e-9..}
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
@@ -223,11 +223,8 @@ def contest(schedule, names=methods):
 
 
 # Each task is set as in its own chapter.
-slower = {
-    "learning_rate": round(0.6 * learning_rate, 12),
-    "encoder_rate": round(0.6 * encoder_rate, 12),
-}
-schedules = {"photos": schedule, "optics": replace(schedule, **slower)}
+faster = {"learning_rate": 2 * learning_rate, "encoder_rate": 2 * encoder_rate}
+schedules = {"photos": schedule, "optics": replace(schedule, **faster)}
 schedules["mri"] = replace(schedule, batch_size=max(1, batch_size // 4))
 results, others = {}, {}
 for kind in task_names[:1] if data else task_names:

@@ -1,6 +1,6 @@
 """The networks that come with the package, and when they stand in for a training."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -45,6 +45,10 @@ def test_a_stored_training_gives_what_a_new_one_would(shelf, monkeypatch):
     for ours, theirs in zip(found.scores["net"], anew.scores["net"], strict=True):
         np.testing.assert_allclose(ours.PSNR, theirs.PSNR, atol=0.01)
     np.testing.assert_allclose(found.estimates["net"], anew.estimates["net"], atol=1e-3)
+
+
+def test_the_encoders_rate_concerns_no_network_without_one(shelf):
+    assert compared(entry=replace(ENTRY, schedule=replace(ENTRY.schedule, encoder_rate=1))).stored
 
 
 def test_on_other_test_pairs_only_the_weights_count(shelf):
@@ -167,7 +171,7 @@ def test_a_chapters_defaults_ask_only_for_stored_trainings(chapter, recipe):
 
 def trainings(entries, seeds):
     return {
-        repr((e.method, method.counted(e.design), asdict(e.schedule) | {"seed": seed}))
+        (e.method, method.counted(e.design), method.followed(replace(e.schedule, seed=seed)))
         for e in entries
         if (method := recovery.METHODS[e.method]).is_network
         for seed in range(e.repeats or seeds)
@@ -177,7 +181,10 @@ def trainings(entries, seeds):
 def held(folder):
     records = (stored.Stored.read(path).record for path in FILES if path.parent.name == folder)
     abouts = (About.of_record(record["about"]) for record in records)
-    return {repr((about.method, about.design, about.schedule)) for about in abouts}
+    return {
+        (a.method, a.design, recovery.METHODS[a.method].followed(recovery.Schedule(**a.schedule)))
+        for a in abouts
+    }
 
 
 def test_every_stored_file_has_a_recipe(recipes):

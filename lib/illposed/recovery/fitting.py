@@ -132,8 +132,8 @@ class Fitting:
 
     @property
     def stored_path(self) -> Path:
-        design = self.method.counted(self.design)
-        return stored.path_of(self.task, self.method.name, design, self.schedule)
+        design, schedule = self.method.counted(self.design), self.method.followed(self.schedule)
+        return stored.path_of(self.task, self.method.name, design, schedule)
 
     def find_stored(self) -> stored.Stored | None:
         """The result of this very training, if it comes with the package."""

@@ -1,7 +1,7 @@
 """The table of recovery methods. An entry holds all that is special about its method."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +135,11 @@ class Method:
     def counted(self, design: Design) -> Design:
         """The design, with defaults for the fields that do not concern this method."""
         return Design(**{name: getattr(design, name) for name in self.sizes})
+
+    def followed(self, schedule: Schedule) -> Schedule:
+        """The schedule, with one rate for a network that has no ViT."""
+        has_encoder = "pretrained" in self.sizes
+        return schedule if has_encoder else replace(schedule, encoder_rate=schedule.learning_rate)
 
 
 MethodLike = str | Method | Callable[..., Any]

@@ -55,6 +55,7 @@ chapters:
     size: 64
     pairs: 2000
     task_names: [photos, mri, optics]
+    methods: [U-Net, TransUNet, Restormer, TRUST-literal]
     measured_light: true
   hallucination:
     methods: [U-Net, TransUNet, Restormer, TRUST-literal, TRUST-linear]

@@ -48,6 +48,7 @@ chapters:
     diffusers: true
   better-recovery:
     task_names: [photos, mri, optics]
+    methods: [U-Net, TransUNet, Restormer, TRUST-literal]
     measured_light: true
     kspace_steps: 1500
     camera_side: 128
