@@ -193,7 +193,7 @@ def test_a_chapter_takes_own_methods_noise_and_pictures(name, file, monkeypatch)
     values["methods"] = [*values["methods"], dense, lambda training, validation: guess(training, 0)]
     names, outputs = run_here(chapter.path, values, monkeypatch)
     table = names["result"].table
-    if "picture" in names:
+    if "picture" in chapter.parameters:
         assert re.search("10% of noise|the test has 10000", names["result"].task.notes[-1])
         assert sum("no method has seen" in text for text, _ in outputs) == 1 + ("cats" in names)
     yours = ["Net", "flat", "Dense(hidden=1)", "<lambda>"]
