@@ -2,8 +2,8 @@
 
 import atexit
 import compileall
+import gc
 import os
-import runpy
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,9 +15,7 @@ from illposed.datasets.pretrained import REVISIONS
 for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[name] = "1"  # the tests themselves run side by side
 os.environ["HF_HUB_OFFLINE"] = "1"
-STARTUP = Path(__file__).parent / "helpers" / "startup"
-os.environ["PYTHONPATH"] = str(STARTUP)
-runpy.run_path(str(STARTUP / "sitecustomize.py"))
+gc.set_threshold(100_000)  # or the collector keeps searching all that torch has imported
 
 if "PYTEST_XDIST_WORKER" not in os.environ:
     downloads, scratch = cache_root() / "data", Path(tempfile.mkdtemp(prefix="illposed-tests"))

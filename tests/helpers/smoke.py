@@ -16,4 +16,5 @@ def write_smoke_notebooks(folder):
         notebook = nbformat.reads(jupytext_sync.paired_text(chapter), as_version=4)
         cell = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
         cell.source = "\n".join(f"{name} = {value!r}" for name, value in values.items())
+        cell.source += "\nimport gc\ngc.set_threshold(100_000)"  # as in conftest.py
         nbformat.write(notebook, folder / f"{chapter.name}.ipynb")

@@ -4,7 +4,6 @@ U-Net (Ronneberger et al. 2015), TransUNet (Chen et al. 2021) and Restormer (Zam
 """
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -130,14 +129,8 @@ class LocalProjection(nn.Module):
         self.mix = nn.Linear(inputs, outputs, bias=False)
         self.local = nn.Conv2d(outputs, outputs, 3, padding=1, groups=outputs, bias=False)
 
-    def forward(self, z: Tensor, parts: int) -> Iterator[Tensor]:
-        """(N, y, x, channel) to equal parts, (N, pixel, channel). Slices of one result are slow."""
-        z = self.norm(z)
-        for mix, local in zip(
-            *(m.weight.chunk(parts) for m in (self.mix, self.local)), strict=True
-        ):
-            mixed = functional.linear(z, mix).permute(0, 3, 1, 2)
-            yield functional.conv2d(mixed, local, padding=1, groups=len(local)).flatten(2).mT
+    def forward(self, z: Tensor) -> Tensor:  # (N, y, x, channel)
+        return self.local(self.mix(self.norm(z)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class ChannelTransformer(nn.Module):
@@ -154,16 +147,13 @@ class ChannelTransformer(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         z = z.permute(0, 2, 3, 1)
-        query, key, value = self.query_key_value(z, 3)
-        # Heads and lengths act on the (N, channel, channel) matrix, far smaller than the maps.
-        lengths = [part.square().sum(1, True).clamp_min(1e-24).sqrt() for part in (query, key)]
-        cosines = query.mT @ key / (lengths[0].mT * lengths[1])
-        head = torch.arange(z.shape[3], device=z.device) * len(self.sharpness) // z.shape[3]
-        logits = (self.sharpness[head, 0] * cosines).where(head[:, None] == head, -torch.inf)
-        z = z + (value @ self.after_attention(logits.softmax(-1).mT)).view(z.shape)
-        gate, signal = self.gate_and_signal(z, 2)
-        z = z + self.after_gate(functional.gelu(gate) * signal).view(z.shape)
-        return z.permute(0, 3, 1, 2)
+        parts = self.query_key_value(z).flatten(1, 2).unflatten(2, (3, len(self.sharpness), -1))
+        query, key, value = parts.permute(2, 0, 3, 4, 1).contiguous()  # (N, head, channel, pixel)
+        cosines = functional.normalize(query, dim=-1) @ functional.normalize(key, dim=-1).mT
+        attended = (self.sharpness * cosines).softmax(-1) @ value
+        z = z + self.after_attention(attended.flatten(1, 2).mT).view(z.shape)
+        gate, signal = self.gate_and_signal(z).chunk(2, -1)
+        return (z + self.after_gate(functional.gelu(gate) * signal)).permute(0, 3, 1, 2)
 
 
 class Restormer(nn.Module):
