@@ -212,6 +212,7 @@ report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misf
 # [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
 # same pairs, steps and loss. A step of `Unrolled` takes longer than one of U-Net or TRUST, and less
 # long than one of Restormer.
+# Restormer runs only if `methods` names it, and then has to train.
 
 
 # %%

@@ -135,6 +135,7 @@ else:
 # every slice is scored against the brightest value of its *volume*: otherwise a nearly empty slice
 # would count its noise as signal. To see the paper's sparse solvers too, add
 # [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA) to `methods`.
+# Restormer runs only if `methods` names it, and then has to train.
 #
 # The ghosts are detail at the scale of a pixel. U-Net's skips carry pixels, while TRUST's carry
 # [tokens](../terms.md#Token) of 16×16 pixels, so this task favours U-Net. Both must learn what

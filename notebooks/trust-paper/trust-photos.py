@@ -187,6 +187,10 @@ report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Thr
 # Each is scored by [PSNR](../terms.md#PSNR), by [SSIM](../terms.md#SSIM), which compares local
 # patterns, and by [FPR](../terms.md#FPR), the share of pixels that it invents. Every table also has
 # a *[floor](../terms.md#Floor)*: a network below it has learned nothing worth ranking.
+#
+# Restormer runs only if `methods` names it, and then has to train.
+# The package's U-Net and TransUNet have not fully learned colour: they draw green as olive or
+# brown, which lowers their scores.
 
 # %%
 results = {}
