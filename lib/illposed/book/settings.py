@@ -82,11 +82,11 @@ def resolve(
         for chapter in chapters:
             values[chapter] |= layer.of(chapter)
     for chapter, own in values.items():
-        if any(own[name] != parameter.default for name, parameter in chapter.parameters.items()):
-            try:
-                check_together(chapter.parameters, own)
-            except InputError as error:
-                raise InputError(f"{chapter.name}: {error}") from None
+        changed = {name for name, each in chapter.parameters.items() if own[name] != each.default}
+        try:
+            check_together(chapter.parameters, own, changed)
+        except InputError as error:
+            raise InputError(f"{chapter.name}: {error}") from None
     return values
 
 

@@ -151,7 +151,10 @@ def ridge(training: Pairs, validation: Pairs, layout: Partition) -> tuple[Linear
     dampings = [
         1 / (energies + penalty * energies.max().clamp_min(1e-300)) for penalty in PENALTIES
     ]
-    damping = min(dampings, key=lambda d: float((held_in * d @ shared - held_out).square().sum()))
+    # ‖held_in · d · shared − held_out‖² is quadratic in d, so the pairs are gone through once.
+    curvature = (held_in.T @ held_in).mul_(shared @ shared.T)
+    slope = (held_in * (held_out @ shared.T)).sum(dim=0)
+    damping = min(dampings, key=lambda d: float(d @ (curvature @ d - 2 * slope)))
 
     factors = {"left": axes * damping, "right": shared}
     if len(axes) * shared.shape[1] <= axes.numel() + shared.numel():

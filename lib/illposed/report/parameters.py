@@ -203,8 +203,12 @@ def _supports_can_be_tried(values: Mapping[str, Any]) -> None:
     check_order(values["unknowns"], 2 * values["sparsity"])
 
 
-# The rules that also look at the chapter's other values, once all are known.
-TOGETHER = {"@size": _size_suits_tasks, "@sparsity": _supports_can_be_tried}
+_OF_SIZE = {"size", "pairs", "task_name", "task_names", "acceleration", "centre_fraction", "mask"}
+# The rules that also look at the chapter's other values, and the values that can break them.
+TOGETHER = {
+    "@size": (_size_suits_tasks, _OF_SIZE | {"gap", "cell"}),
+    "@sparsity": (_supports_can_be_tried, {"unknowns", "sparsity"}),
+}
 CHECKS: dict[str, tuple[str, Callable[[Any, Path], Any]]] = {
     "@path": ("a file or folder", _path),
     "@scenes": ("a data set, file or folder", _name_or_path(_scene_names)),
@@ -290,14 +294,17 @@ def checked(cells: Sequence[str], values: Mapping[str, Any]) -> dict[str, Any]:
     else:
         return {}
     result = {name: standard(p, values[name]) for name, p in found.items() if name in values}
-    check_together(found, result)
+    check_together(found, result, set(result))
     return result
 
 
-def check_together(parameters: Mapping[str, Parameter], values: Mapping[str, Any]) -> None:
-    for rule in dict.fromkeys(parameters[name].rule for name in values):
-        if rule in TOGETHER:
-            TOGETHER[rule](values)
+def check_together(
+    parameters: Mapping[str, Parameter], values: Mapping[str, Any], changed: set[str]
+) -> None:
+    """Only what a change can have broken, since a check may cost the import of torch."""
+    for rule, (check, names) in TOGETHER.items():
+        if changed & names and any(parameters[name].rule == rule for name in values):
+            check(values)
 
 
 def declared(cell: str, origin: str, literals_only: bool = True) -> dict[str, Parameter]:

@@ -30,6 +30,7 @@ class Instrument(Fitted):
 
     planes: int  # of the image that an unrolled network works on
     can_imagine = True
+    unsaved: tuple[str, ...] = ()  # tensors that only training needs, and so no file
     units = (1.0, 1.0)  # what the task divided y and x by
 
     def __init__(self, form: dict[str, Any], tensors: dict[str, Tensor]) -> None:

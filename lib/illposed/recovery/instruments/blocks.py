@@ -21,7 +21,7 @@ class Blocks(Instrument):
     If `listed`, the first so many numbers of y hold the blocks' measurements one after another.
     """
 
-    # Of each training block, in the two regressions. No file needs them.
+    unsaved = ("leverage", "operator_leverage")  # of each training block, in the two regressions
     leverage: Tensor | None = None
     operator_leverage: Tensor | None = None
 

@@ -28,12 +28,12 @@ _CLOSE = 2.0  # dB behind the best in a rough fit, for a second chance with all 
 _MOST_UNEXPLAINED = 0.6  # by a convolution that is worth inverting
 _NEARLY_EXACT = 0.01  # of the variance, left by a rough fit
 _FEW = 24  # training pairs
+_MOST_CACHED = 2**23  # numbers
 _PAIRS, _ROWS, _PRODUCTS = 400, 8192, 10**9  # the most that a rough fit of blocks may take
 
 Fit = Callable[..., Instrument | None]  # takes `rough`; a matrix also `root`, for √y
 
 
-_LEVERAGES = ("leverage", "operator_leverage")
 _of_task: WeakKeyDictionary[Task, Instrument] = WeakKeyDictionary()
 
 
@@ -54,7 +54,7 @@ def find_instrument(task: Task) -> Instrument:
     units, task = (task.y_scale, task.x_scale), task.scaled
     if task not in _of_task:
         with torch.no_grad(), progress.step("Finding the instrument's structure"):
-            found = (_as_stored(task) or _search(task)) if task.operator is None else _known(task)
+            found = _learned(task) if task.operator is None else _known(task)
         found.units, _of_task[task] = units, found
     return copy.deepcopy(_of_task[task])
 
@@ -73,28 +73,35 @@ def rebuilt(form: dict[str, Any], tensors: dict[str, Tensor], given: Operator | 
     return instrument
 
 
-def _as_stored(task: Task) -> Blocks | None:
-    """The book's tasks were searched when its networks trained. Their matrices are fitted once."""
-    form = None if task.structures else stored.found_instrument(task)
+def _learned(task: Task) -> Instrument:
+    """By way of the cache, unless its matrices would fill that."""
+    stored_form = None if task.structures else stored.found_instrument(task)
+    find = lru_cache(lambda: _refitted(task, stored_form) or _search(task))
+
+    def as_arrays() -> dict[str, Any] | None:
+        found = find()
+        tensors = found.state_dict() | {n: getattr(found, n) for n in found.unsaved}
+        if not stored_form and sum(map(torch.numel, tensors.values())) > _MOST_CACHED:
+            return None
+        return {"form": found.form, "arrays": {n: v.numpy() for n, v in tensors.items()}}
+
+    saved = cache.remember("instrument", [task.identity, stored_form], as_arrays, [_learned])
+    if not saved:
+        return find()
+    tensors = {name: torch.from_numpy(values) for name, values in saved["arrays"].items()}
+    unsaved = {name: tensors.pop(name) for name in KINDS[saved["form"]["kind"]].unsaved}
+    found = rebuilt(saved["form"], tensors, None)
+    vars(found).update(unsaved)
+    return found
+
+
+def _refitted(task: Task, form: dict[str, Any] | None) -> Blocks | None:
+    """The book's tasks were searched when its networks trained, so their layout is known."""
     if not form or form["kind"] != Blocks.__name__:
         return None
-    training, validation = task.training.pairs, task.validation.pairs
-
-    def fitted() -> dict[str, Any]:
-        empty = Blocks(form, {})
-        view = {name: form[name] for name in ("root", "listed") if name in form}
-        blocks = Blocks.fit(training, validation, empty.layout, **view).completed(
-            training, validation
-        )
-        leverages = {name: getattr(blocks, name) for name in _LEVERAGES}
-        return {name: values.numpy() for name, values in (blocks.state_dict() | leverages).items()}
-
-    arrays = cache.remember("instrument", [task.identity, form], fitted, [_as_stored])
-    tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
-    leverages = [tensors.pop(name) for name in _LEVERAGES]
-    blocks = Blocks(form, tensors)
-    blocks.leverage, blocks.operator_leverage = leverages
-    return blocks
+    pairs = task.training.pairs, task.validation.pairs
+    view = {name: form[name] for name in ("root", "listed") if name in form}
+    return Blocks.fit(*pairs, Blocks(form, {}).layout, **view).completed(*pairs)
 
 
 def _known(task: Task) -> Instrument:
@@ -103,7 +110,7 @@ def _known(task: Task) -> Instrument:
     given = known_instrument(operator, task.training.pairs, validation)
     if task.is_through_operator:
         return given
-    learned = _search(task)
+    learned = _learned(task)
     loss = _validated(given, validation) - _validated(learned, validation)
     theirs, ours = (each.unexplained(*validation) for each in (given, learned))
     if loss > _CLOSE and theirs > 2 * ours:

@@ -4,6 +4,7 @@ U-Net (Ronneberger et al. 2015), TransUNet (Chen et al. 2021) and Restormer (Zam
 """
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -129,8 +130,19 @@ class LocalProjection(nn.Module):
         self.mix = nn.Linear(inputs, outputs, bias=False)
         self.local = nn.Conv2d(outputs, outputs, 3, padding=1, groups=outputs, bias=False)
 
-    def forward(self, z: Tensor) -> Tensor:  # (N, y, x, channel)
-        return self.local(self.mix(self.norm(z)).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    def forward(self, z: Tensor, parts: int) -> Iterator[Tensor]:
+        """(N, y, x, channel) to equal parts, (N, pixel, channel). Slices of one result are slow."""
+        z, mixes, filters = self.norm(z), self.mix.weight, self.local.weight
+        for mix, local in zip(mixes.chunk(parts), filters.chunk(parts), strict=True):
+            mixed = functional.linear(z, mix).permute(0, 3, 1, 2)
+            filtered = functional.conv2d(mixed, local, padding=1, groups=len(local))
+            yield filtered.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def _cosines(first: Tensor, second: Tensor) -> Tensor:
+    """Between their columns. Dividing the small result is faster than normalising the maps."""
+    rows, columns = ((z.mT @ z).diagonal(0, -2, -1).clamp_min(1e-24) for z in (first, second))
+    return first.mT @ second * rows.rsqrt()[..., None] * columns.rsqrt()[..., None, :]
 
 
 class ChannelTransformer(nn.Module):
@@ -147,13 +159,15 @@ class ChannelTransformer(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         z = z.permute(0, 2, 3, 1)
-        parts = self.query_key_value(z).flatten(1, 2).unflatten(2, (3, len(self.sharpness), -1))
-        query, key, value = parts.permute(2, 0, 3, 4, 1).contiguous()  # (N, head, channel, pixel)
-        cosines = functional.normalize(query, dim=-1) @ functional.normalize(key, dim=-1).mT
-        attended = (self.sharpness * cosines).softmax(-1) @ value
-        z = z + self.after_attention(attended.flatten(1, 2).mT).view(z.shape)
-        gate, signal = self.gate_and_signal(z).chunk(2, -1)
-        return (z + self.after_gate(functional.gelu(gate) * signal)).permute(0, 3, 1, 2)
+        query, key, value = (  # (N, head, pixel, channel)
+            part.unflatten(2, (len(self.sharpness), -1)).transpose(1, 2)
+            for part in self.query_key_value(z, 3)
+        )
+        attended = value @ (self.sharpness * _cosines(query, key)).softmax(-1).mT
+        z = z + self.after_attention(attended.transpose(1, 2).flatten(2)).view(z.shape)
+        gate, signal = self.gate_and_signal(z, 2)
+        z = z + self.after_gate(functional.gelu(gate) * signal).view(z.shape)
+        return z.permute(0, 3, 1, 2)
 
 
 class Restormer(nn.Module):
