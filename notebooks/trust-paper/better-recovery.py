@@ -348,15 +348,15 @@ others["k-space"] = recovery.scanner(recovery.column_mask(size, seed=seed + 1))(
 # %%
 flags = {}
 for name, (model, task) in models.items():
-    y = task.test.y
-    cases = {"same instrument": y, "another instrument": others.get(name)}
+    y = task.test.y[:64]
+    cases = {"same instrument": task.test.y, "another instrument": others.get(name)}
     cases |= {"sensor moved 1 pixel": y.roll(1, -1), "exposure × 2": 2 * y, "× ½": y / 2}
     known = {case: model.check(v).familiar.mean() for case, v in cases.items() if v is not None}
     flags[name] = 100 - 100 * pd.Series(known).reindex(cases)
 flags = pd.DataFrame(flags).T.rename_axis("instrument")
 alarms, found = flags["same instrument"].max(), flags["another instrument"].min()
 
-caption = "Percent of the test measurements that are unfamiliar."
+caption = "Percent of the test measurements that are unfamiliar; in the last three columns, of 64."
 ways = {case: case != "same instrument" for case in flags}
 report.table("flags", flags, caption, digits=0, higher_is_better=ways)
 report.claim(

@@ -1,9 +1,11 @@
 from contextlib import nullcontext
+from inspect import signature
 
 import pytest
 from illposed._core.errors import InputError
 from illposed.book import chapters, settings
-from illposed.report.parameters import declared
+from illposed.recovery.tasks import TASKS
+from illposed.report.parameters import TOGETHER, declared
 
 CELL = """
 rate: float = 0.1  # x = y {0..1}
@@ -115,6 +117,11 @@ def test_values_that_would_fail_inside_a_chapter_are_refused_before(chapter, giv
             chapters.select([chapter]), settings.load_profile("quick"), None, given
         ).values()
         assert values["size"] == 50
+
+
+def test_a_change_of_any_setting_that_a_task_checks_sets_that_check_off():
+    checked = {name for kind in TASKS.values() for name in signature(kind.check).parameters}
+    assert checked - {"_"} <= TOGETHER["@size"][1]
 
 
 def test_a_folder_wins_over_a_data_set_of_its_name(tmp_path):

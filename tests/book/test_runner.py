@@ -60,6 +60,15 @@ def test_a_failure_names_its_cell_and_spoils_nothing(tmp_path, command):
     assert code == 1 and "Results”): the kernel died" in said
 
 
+def test_every_page_lists_a_chapter_that_joins_or_is_renamed(tmp_path, command):
+    tiny, out = write_chapter(tmp_path), tmp_path / "out"
+    command("run", tiny, "--out", out)
+    for title in ("A second one", "Its new name"):
+        other = write_chapter(tmp_path, "other", CHAPTER.replace("A tiny chapter", title))
+        command("run", other, "--out", out)
+        assert title in (out / "tiny.html").read_text()
+
+
 def test_mistakes_stop_the_run_before_it_starts(tmp_path, command):
     out, untagged = (
         tmp_path / "out",

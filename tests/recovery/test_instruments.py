@@ -11,6 +11,7 @@ from illposed._core.errors import InputError
 from illposed._core.solving import conjugate_gradients
 from illposed.recovery import Operator, operators
 from illposed.recovery.fitting import untrained
+from illposed.recovery.instruments import search
 from illposed.recovery.instruments.search import find_instrument
 from illposed.recovery.tasks import simulated
 from scipy import signal
@@ -248,6 +249,27 @@ def test_nine_pairs_of_a_camera_beat_a_fitted_wiener_filter():
     wiener = [np.fft.ifft2(Y[10:] * f).real[:, :32, :32] + x[:9].mean(axis=0) for f in filters]
     ours = psnr(recovery.fit(task, "Ridge")(task.test.y), x[10:])
     assert ours > max(psnr(each, x[10:]) for each in wiener) + 1
+
+
+@pytest.mark.parametrize("pairs", [(X[:, ::2, ::2], X), camera_pairs(20), (kspace(X)[0], X)])
+def test_an_instrument_from_the_cache_is_the_one_that_the_search_finds(pairs, monkeypatch):
+    task = task_of(*pairs).scaled
+    searched = search._search(task)
+    find_instrument(task)
+    monkeypatch.setattr(search, "_search", None)
+    cached, (y, x) = find_instrument(replace(task)), task.training.pairs
+    assert cached.name == searched.name
+    for use in ("training_evidence", "training_residual", "residual"):
+        ours, theirs = (getattr(each, use)(y, x) for each in (cached, searched))
+        torch.testing.assert_close(ours, theirs)
+
+
+def test_large_matrices_stay_out_of_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("ILLPOSED_CACHE", str(tmp_path))
+    monkeypatch.setattr(search, "_MOST_CACHED", 1000)
+    task = replace(task_of(X[:, ::2, ::2], X), structures=("whole image",))
+    assert [find_instrument(each).name for each in (task, replace(task))] == ["a dense matrix"] * 2
+    assert 0 < sum(path.stat().st_size for path in tmp_path.rglob("*.npz")) < 1000
 
 
 def test_the_structure_can_be_named():

@@ -49,6 +49,18 @@ def test_ridge_and_its_held_out_predictions_equal_scikit_learns(count, monkeypat
     )
 
 
+@pytest.mark.parametrize(("count", "noise"), [(12, 0.3), (60, 0.3), (60, 3), (30, 0.01)])
+def test_ridges_penalty_is_the_best_on_the_validation_pairs(count, noise):
+    x = randn(count + 9, 1, 4, 5) * torch.linspace(0.1, 2, 5)
+    y = x @ randn(5, 5, seed=1) + noise * randn(*x.shape, seed=2)
+    inverse, _ = linear.ridge((y[9:], x[9:]), (y[:9], x[:9]), WHOLE)
+    inputs, outputs = y.flatten(1).double().numpy(), x.flatten(1).double().numpy()
+    largest = np.linalg.norm(inputs[9:] - inputs[9:].mean(0), 2) ** 2
+    fits = (linear_model.Ridge(p * largest).fit(inputs[9:], outputs[9:]) for p in linear.PENALTIES)
+    least = min(np.mean((fit.predict(inputs[:9]) - outputs[:9]) ** 2) for fit in fits)
+    assert float((inverse(y[:9]) - x[:9]).square().mean()) == pytest.approx(least, 1e-3)
+
+
 def test_ridge_finds_the_layout_and_inverts_the_patch_operator():
     x = randn(90, 1, 32, 32)
     y = operators.measure_patches(x, operators.patch_matrix(1.0))

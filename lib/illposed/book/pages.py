@@ -43,6 +43,11 @@ def write_report(out: Path) -> None:
         put_pages(change, change.record["chapters"])
 
 
+def contents(run: dict[str, Any]) -> list[str]:
+    """What every page shows of the other chapters."""
+    return sorted(f"{name}: {chapter['title']}" for name, chapter in run["chapters"].items())
+
+
 def put_pages(change: Change, names: Container[str], fresh: dict[str, Any] | None = None) -> None:
     """The overview, and these chapters' pages and tables. `fresh` notebooks are not on disk yet."""
     run, found, executed = change.record, [], {}

@@ -64,6 +64,7 @@ def run_jobs(
 ) -> None:
     """Execute what has changed, set each job's `failure`, and write the pages."""
     folders = list(dict.fromkeys(job.out for job in jobs))
+    before: dict[Path, list[str]] = {}  # the contents of the folders whose assets were current
     atomic.protect(*(path for job in jobs for path in record.paths_in(job.values)))
     for out in folders:
         with record.changing(out) as change:
@@ -73,6 +74,8 @@ def run_jobs(
             change.check(kind.format(name) for name in names for kind in kinds)
             change.check(["index.html", "claims.json", "findings.md"])
             pages.put_assets(change)
+            if not change.moves:
+                before[out] = pages.contents(change.record)
     due: deque[tuple[Job, str, dict[str, Any]]] = deque()
     for job in jobs:
         inputs = record.inputs(job.chapter, job.values, profile.name)
@@ -81,6 +84,7 @@ def run_jobs(
         else:
             job.is_written = True
             log(f"{job.label}: unchanged since its last run, so it is not run again")
+    are_all_due = len(due) == len(jobs)
     # The threads depend on the machine alone, because their number changes the last digits.
     workers = at_once or profile.jobs or min(_MOST_JOBS, CPU_COUNT)
     with tempfile.TemporaryDirectory(prefix="illposed") as scratch:
@@ -90,6 +94,9 @@ def run_jobs(
         except KeyboardInterrupt:
             _write_reports(folders)
             raise
+    # A chapter that ran wrote its own page. The others change with the contents and the assets.
+    if are_all_due and not any(job.failure or job.is_edition for job in jobs):
+        folders = [out for out in folders if before.get(out) != pages.contents(record.read(out))]
     _write_reports(folders)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from illposed._core import cache
 from illposed.pansharpening.scene import Scene
 
 BLOCK = 4  # HS pixels a side
@@ -29,13 +30,18 @@ def classify(cube: Any, scene: Scene, in_blocks: bool = True) -> np.ndarray:
         >>> studies.classify(pines.reference, pines).shape
         (144, 144)
     """
+    given = np.asarray(cube), np.asarray(scene.labels), scene.ratio, in_blocks
+    return cache.remember("classes", given, lambda: _classified(*given), [classify])
+
+
+def _classified(cube: np.ndarray, labels: np.ndarray, ratio: int, in_blocks: bool) -> np.ndarray:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import SVC
 
-    spectra, random = np.moveaxis(np.asarray(cube), 0, -1), np.random.default_rng(0)
-    labels = np.where(np.isfinite(spectra).all(axis=-1), np.asarray(scene.labels), 0)
-    rows, columns = np.indices(labels.shape) // (BLOCK * scene.ratio)
+    spectra, random = np.moveaxis(cube, 0, -1), np.random.default_rng(0)
+    labels = np.where(np.isfinite(spectra).all(axis=-1), labels, 0)
+    rows, columns = np.indices(labels.shape) // (BLOCK * ratio)
     parts = rows % 2 * 2 + columns % 2 if in_blocks else random.integers(4, size=labels.shape)
 
     def some(mask: np.ndarray, most: int) -> tuple[np.ndarray, ...]:
@@ -43,7 +49,7 @@ def classify(cube: Any, scene: Scene, in_blocks: bool = True) -> np.ndarray:
 
     found = np.zeros_like(labels)
     for part in (parts == number for number in range(4)):
-        near = ndimage.maximum_filter(part, 2 * scene.ratio + 1) if in_blocks else part
+        near = ndimage.maximum_filter(part, 2 * ratio + 1) if in_blocks else part
         learned, tested = some(~near, MOST_LEARNED), some(part, MOST_TESTED)
         if len(set(labels[learned])) > 1 and len(tested[0]):
             machine = make_pipeline(StandardScaler(), SVC(C=100))

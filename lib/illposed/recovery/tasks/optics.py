@@ -82,7 +82,7 @@ def optics_task(
         origin = "open neuron images and rendered tracings"
         zooms = {name: _OPEN_ZOOMS.get(name.split()[0], _OPEN_ZOOMS[""]) for name in specimens}
     pictures = {
-        name: [with_short_side(_stretched(p), zoom * side) for p in planes for zoom in zooms[name]]
+        name: [with_short_side(p, n * side) for p in map(_stretched, planes) for n in zooms[name]]
         for name, planes in specimens.items()
     }
     crops = Crops(pictures, side, measure, True, _LEAST_MEAN, size)
