@@ -93,13 +93,11 @@ times = pd.DataFrame(
     }
 )
 slower = times.loc["TRUST"] / times.loc["U-Net"]
-report.claim(
-    "TRUST takes at least twice U-Net's time for an image.",
-    source="TRUST App. D, Table 1",
-    theirs="13 ms against 6 ms in App. D",
-    ours=f"The times in Table 1 give {slower.min():.1f} to {slower.max():.1f} times.",
-    holds=True if slower.min() >= 2 else None,
-    evidence="arithmetic",
+report.say(
+    "The paper's Appendix D gives TRUST 13 ms for an image, and U-Net 6. In its Table 1, TRUST "
+    "takes {low:.1f} to {high:.1f} times as long as U-Net.",
+    low=slower.min(),
+    high=slower.max(),
 )
 
 # %% [markdown]

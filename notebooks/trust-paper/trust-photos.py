@@ -251,13 +251,11 @@ if 0.25 in results:
 # %%
 whole, quarter = (report.printed("trust", f"table_photos_{n}") for n in (100, 25))
 same = (whole.loc["TRUST"] == whole.loc["Restormer"]).iloc[:8]
-report.claim(
-    "The TRUST and Restormer rows at 100% are two separate results.",
-    source="TRUST Table 1",
-    ours=f"They agree in {same.sum()} of 8 printed figures: PSNR, SSIM, MAE, MSE and their "
-    "deviations. That is most unlikely for two networks, but the table cannot show why.",
-    holds=None if same.all() else True,
-    evidence="arithmetic",
+report.say(
+    "In the paper's Table 1, TRUST and Restormer at 100% agree in {count} of 8 figures: PSNR, "
+    "SSIM, MAE, MSE and their deviations. That is most unlikely for two networks, but the table "
+    "cannot show why.",
+    count=same.sum(),
 )
 report.claim(
     "At 25%, TRUST has the best SSIM, as the table's highlighting says.",
