@@ -66,3 +66,4 @@ def command(capsys):
 def as_if_ours(monkeypatch):
     """A tiny chapter is skipped as one of the book would be."""
     monkeypatch.setattr("illposed.book.chapters.Chapter.is_bundled", True)
+    monkeypatch.setattr("illposed.book.execution._IMPORTS", "pass")  # it needs no torch

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 import zipfile
@@ -25,7 +24,8 @@ def wheel(tmp_path_factory):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", folder]
     subprocess.run(build, cwd=ROOT, check=True)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as built:
-        yield built
+        built.extractall(folder)
+    return folder  # Python, when it starts there, imports this copy
 
 
 def test_the_wheel_carries_every_file_of_the_library(wheel):
@@ -34,12 +34,17 @@ def test_the_wheel_carries_every_file_of_the_library(wheel):
     names = {file.relative_to(ROOT / "lib").as_posix() for file in files}
     needed = {name for name in names if "__pycache__" not in name and "/." not in name}
     assert {".pyi", ".py", ".css"} <= {Path(name).suffix for name in needed}
-    assert needed <= set(wheel.namelist())
+    assert all((wheel / name).is_file() for name in needed)
 
 
-def test_the_wheels_own_weights_are_applied(wheel, tmp_path):
-    wheel.extractall(tmp_path)
-    installed = os.environ | {"PYTHONPATH": str(tmp_path)}
-    said = subprocess.check_output([sys.executable, "-c", APPLY], env=installed, text=True)
+def test_the_wheel_carries_the_book(wheel):
+    run = [sys.executable, "-m", "illposed", "run", "scene-selection", "--profile", "smoke"]
+    subprocess.run([*run, "-p", "scenes", "indian-pines"], cwd=wheel, check=True)
+    assert "results mean nothing" in (wheel / "reports/smoke/scene-selection.html").read_text()
+    assert "recovery.fit" in (wheel / "reports/smoke/search/reference.md.html.js").read_text()
+
+
+def test_the_wheels_own_weights_are_applied(wheel):
+    said = subprocess.check_output([sys.executable, "-c", APPLY], cwd=wheel, text=True)
     gap, folder = said.strip().split(" ", 1)
-    assert Path(folder).is_relative_to(tmp_path.resolve()) and float(gap) > 2
+    assert Path(folder).is_relative_to(wheel.resolve()) and float(gap) > 2

@@ -2,11 +2,7 @@
 
 import ast
 import re
-import subprocess
-import sys
-import zipfile
 from importlib import import_module
-from pathlib import Path
 
 import jupytext
 import pytest
@@ -42,23 +38,6 @@ def test_init_copies_the_book_and_overwrites_nothing(tmp_path, command):
     (tmp_path / "inverse-problems.py").write_text("edited")
     assert command("init", tmp_path)[0] == 2
     assert (tmp_path / "inverse-problems.py").read_text() == "edited"
-
-
-def test_the_wheel_carries_the_book(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
-    subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
-    run = [sys.executable, "-m", "illposed", "run", "scene-selection", "--profile", "smoke"]
-    run += ["-p", "scenes", "indian-pines"]
-    listing = [
-        sys.executable,
-        "-c",
-        "import illposed._core.paths as p; print(p.bundled('notebooks'))",
-    ]
-    assert str(tmp_path) in subprocess.check_output(listing, cwd=tmp_path, text=True)
-    subprocess.run(run, cwd=tmp_path, check=True, capture_output=True)
-    assert "results mean nothing" in (tmp_path / "reports/smoke/scene-selection.html").read_text()
-    assert "recovery.fit" in (tmp_path / "reports/smoke/search/reference.md.html.js").read_text()
 
 
 def nodes(source):

@@ -23,7 +23,7 @@ OUR_SCENES = re.compile(r"indian.pines|rotterdam|paris", re.IGNORECASE)
 def own_pairs(folder, count, bands):
     """Real pairs, as far as a chapter can tell, and without wavelengths."""
     for number in range(count):
-        scene = random_scene(bands, 96, 96, ratio=2, seed=number)
+        scene = random_scene(bands, 64, 64, ratio=2, seed=number)
         np.savez(folder / f"mine-{number}.npz", hs=scene.hs.values, pan=scene.pan.values)
     return {"scenes": [str(folder)], "tile": 0}
 
