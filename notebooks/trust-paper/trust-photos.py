@@ -23,7 +23,7 @@ noise: float = 0.0  # on the test measurements alone, as a share of their deviat
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["OMP", "FISTA", "U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 control: bool = True  # also score Patch-MLP, where least is kept
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
@@ -41,7 +41,7 @@ channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 pretrained: str = ""  # a ViT's name or folder to start TRUST from; empty for none {@model}
-repeats: int = 1  # seeds for each network {1..}
+repeats: int = 3  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
@@ -188,9 +188,8 @@ report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Thr
 # patterns, and by [FPR](../terms.md#FPR), the share of pixels that it invents. Every table also has
 # a *[floor](../terms.md#Floor)*: a network below it has learned nothing worth ranking.
 #
-# Restormer runs only if `methods` names it, and then has to train.
-# The package's U-Net and TransUNet have not fully learned colour: they draw green as olive or
-# brown, which lowers their scores.
+# To score the sparse solvers too, add OMP and FISTA to `methods`. Look at the colours as well: the
+# package's U-Net and TransUNet are so narrow that they draw green as olive or brown.
 
 # %%
 results = {}
