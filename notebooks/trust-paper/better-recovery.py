@@ -356,7 +356,7 @@ for name, (model, task) in models.items():
 flags = pd.DataFrame(flags).T.rename_axis("instrument")
 alarms, found = flags["same instrument"].max(), flags["another instrument"].min()
 
-caption = "Percent of the test measurements that are unfamiliar; in the last three columns, of 64."
+caption = "Percent of test measurements that are unfamiliar. The last three columns try up to 64."
 ways = {case: case != "same instrument" for case in flags}
 report.table("flags", flags, caption, digits=0, higher_is_better=ways)
 report.claim(

@@ -189,7 +189,7 @@ report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Thr
 # a *[floor](../terms.md#Floor)*: a network below it has learned nothing worth ranking.
 #
 # To score the sparse solvers too, add OMP and FISTA to `methods`. Look at the colours as well: the
-# package's U-Net and TransUNet are so narrow that they draw green as olive or brown.
+# package's U-Net and TransUNet draw green as olive or brown, which lowers their scores.
 
 # %%
 results = {}

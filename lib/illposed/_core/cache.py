@@ -40,7 +40,7 @@ _NEUTRAL |= {"__init__", "datasets.fetch", "datasets.manifest"}
 Result = TypeVar("Result")
 
 _FORMAT_VERSION = 3  # part of every key, so another version's entries are never read
-_LIBRARIES = ("numpy", "pandas", "rasterio", "scipy", "torch", "transformers")
+_LIBRARIES = ("numpy", "pandas", "rasterio", "scikit-learn", "scipy", "torch", "transformers")
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{32}(\..+)?")
 
 # An entry's costs are the processor seconds of each entry behind it, and its own without theirs.
