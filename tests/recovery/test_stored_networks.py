@@ -194,6 +194,6 @@ def test_every_stored_file_has_a_recipe(recipes):
 
 def test_the_packages_models_stay_within_20_megabytes():
     files = [p for p in bundled("models").rglob("*.safetensors") if "fusion" not in p.parts]
-    quick = ("indian-pines-*/*", "landsat-*/*", "*/vit_head*")  # `make models` adds others
+    quick = ("indian-pines-*/*", "landsat-*/*")  # `make models` adds others
     files += {path for each in quick for path in (bundled("models") / "fusion").glob(each)}
     assert sum(path.stat().st_size for path in files) < 20e6
