@@ -4,6 +4,8 @@ PYTHON ?= $(if $(wildcard .venv/.started),$(BIN)/python,python3)
 # From the command line only: other projects export TORCH with another meaning.
 TORCH :=
 READY := .venv/.ready$(TORCH:%=-%)
+# Or glibc gives each freed tensor back to the system, and faults the next in page by page.
+export GLIBC_TUNABLES ?= glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
 
 .PHONY: report test check lab setup lint pairs edition findings benchmark models
 

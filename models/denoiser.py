@@ -52,7 +52,9 @@ def make(out: Path) -> None:
         (training(8, 0), validation(128, 0)),
     )
     curve = train(network, *pairs, SCHEDULE, devices.resolve(), checkpoint, more=training)
-    tensors = {name: values.cpu().contiguous() for name, values in network.state_dict().items()}
+    tensors = {
+        name: values.cpu().half().contiguous() for name, values in network.state_dict().items()
+    }
     facts = {"version": "1", "steps": str(SCHEDULE.steps), "seconds": f"{curve[-1]['seconds']:.0f}"}
     save_file(tensors, out, facts)
     checkpoint.unlink(missing_ok=True)

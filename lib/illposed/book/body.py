@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+import jinja2
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -28,6 +29,7 @@ _TAG = re.compile(r"""<img\b(?:[^>"']|"[^"]*"|'[^']*')*>""", re.IGNORECASE)
 
 # Names, punctuation, operators and spaces, which `code.css` leaves plain: a fifth of a page.
 _UNCOLOURED = re.compile(r'<span class="[npow]">([^<]*)</span>')
+_TERMINAL_CODE = re.compile(r"\x1b\[.*?[@-~]")
 
 _FORMULA = re.compile(r'<(span|div) class="math (inline|block)">(.*?)</\1>', re.DOTALL)
 _CONVERTER = LatexToMathML(allow_unreliable_rendering=True, fancy_error=False)
@@ -90,30 +92,32 @@ class Body:
 
 def of_chapter(notebook: Any, chapter: dict[str, Any], others: Container[str]) -> Body:
     """`others` are the report's chapters."""
-    from nbconvert import TemplateExporter
+    return _finished(_cells_template().render(cells=notebook.cells, chapter=chapter), others)
 
-    def shown(data: dict[str, Any]) -> str:
-        record = data.get(RECORD, {})
-        if record.get("kind") == "claim":
-            return typeset(claims.as_html(claims.completed(record)))
-        if record.get("kind") == "table":
-            return with_downloads(data["text/html"], record, chapter["name"])
-        return data["text/html"]
 
-    template = Path(__file__).with_name("templates") / "cells.html.j2"
-    exporter = TemplateExporter(
-        raw_template=template.read_text(encoding="utf-8"),
-        filters={
-            "markdown": prose.markdown,
-            "python": lambda code: _UNCOLOURED.sub(r"\1", prose.python(code)),
-            "cell_markdown": lambda cell: typeset(markdown(cell)),
-            "stubbed": teaching.stubbed,
-            "shown": shown,
-            "sets_up_holoviews": _sets_up_holoviews,
-        },
+@functools.cache
+def _cells_template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = jinja2.Environment(loader=loader, autoescape=True)
+    environment.filters.update(
+        markdown=prose.markdown,
+        python=functools.cache(lambda code: _UNCOLOURED.sub(r"\1", prose.python(code))),
+        cell_markdown=lambda cell: typeset(markdown(cell)),
+        stubbed=teaching.stubbed,
+        shown=_shown,
+        sets_up_holoviews=_sets_up_holoviews,
+        strip_ansi=lambda text: _TERMINAL_CODE.sub("", text),
     )
-    resources = {"record": RECORD, "folded": chapter.get("is_tool", False)}
-    return _finished(exporter.from_notebook_node(notebook, resources)[0], others)
+    return environment.get_template("cells.html.j2", globals={"record": RECORD})
+
+
+def _shown(data: dict[str, Any], chapter: str) -> str:
+    record = data.get(RECORD, {})
+    if record.get("kind") == "claim":
+        return typeset(claims.as_html(claims.completed(record)))
+    if record.get("kind") == "table":
+        return with_downloads(data["text/html"], record, chapter)
+    return data["text/html"]
 
 
 def _sets_up_holoviews(data: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads a subpackage only when it is used
+from scipy.special import entr
 
 from illposed._core.windows import spans
 from illposed.pansharpening.nodata import shrink_mask
@@ -46,7 +46,7 @@ def richness_measures(hs: np.ndarray, pan: np.ndarray) -> dict[str, float]:
 
 def _entropy(values: np.ndarray) -> float:
     """Shannon's entropy in bits, of a histogram with 256 levels between the extremes."""
-    return float(scipy.stats.entropy(np.histogram(values, _LEVELS)[0], base=2))
+    return float(entr(np.histogram(values, _LEVELS)[0] / values.size).sum() / np.log(2))
 
 
 def richness_score(table: pd.DataFrame, urban: Collection = (), boost: float = 1.5) -> pd.Series:
