@@ -38,6 +38,10 @@ def pytest_configure(config):
         write_smoke_notebooks(Path(__file__).parent / "notebooks" / "smoke")
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest's last collections take seconds
+
+
 @pytest.fixture(scope="session")
 def pines():
     from helpers.scenes import reference_scene

@@ -5,6 +5,9 @@ import shutil
 import nbformat
 from illposed.book import chapters, jupytext_sync, settings
 
+# Frozen, or the collector searches all that the chapters have imported.
+RESET = "import gc\ngc.freeze()\n%reset -f"
+
 
 def write_smoke_notebooks(folder):
     shutil.rmtree(folder, ignore_errors=True)
@@ -20,7 +23,7 @@ def write_smoke_notebooks(folder):
         cell.source += "\nimport gc\ngc.set_threshold(100_000)"  # as in conftest.py
         name = "trust" if chapters.part_of(chapter.name) == "TRUST" else "prismabench"
         cells = joined.setdefault(name, nbformat.v4.new_notebook(metadata=notebook.metadata)).cells
-        cells += [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]
+        cells += [nbformat.v4.new_code_cell(RESET), *notebook.cells]
     for name, notebook in joined.items():
         for number, cell in enumerate(notebook.cells):
             cell.id = str(number)

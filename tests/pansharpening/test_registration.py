@@ -1,5 +1,7 @@
 """`fuse` puts the cube where the pair shows it to be; a benchmark leaves it as stated."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from affine import Affine
@@ -14,9 +16,14 @@ WIDE = random_cube(4, 200, 200)
 TRUTH = WIDE[:, 36:164, 36:164]
 
 
+@cache
+def shifted(down, across):
+    return np.stack([ndimage.shift(band, (down, across), order=5) for band in WIDE])
+
+
 def displaced(down, across, ratio=4, side=128):
     """A georeferenced pair whose PAN shows other ground than it says; and that ground."""
-    seen = ndimage.shift(WIDE, (0, down, across), order=5)[:, 36 : 36 + side, 36 : 36 + side]
+    seen = shifted(down, across)[:, 36 : 36 + side, 36 : 36 + side].copy()
     cube = as_seen(WIDE[:, 36 : 36 + side, 36 : 36 + side], ratio)
     scene = ps.Scene.from_arrays(cube, seen.mean(axis=0), transform=(1, 0, 0, 0, -1, side))
     centred = ps.Sensor(phase=((ratio - 1) / 2,) * 2)

@@ -1,10 +1,11 @@
 """Finding chapters: the bundled ones by name, and the reader's own by path."""
 
+import copy
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,8 @@ class Chapter:
         return read_text(self.path).replace("\r\n", "\n")
 
     def notebook(self) -> Any:
-        import jupytext
-
         try:
-            return jupytext.reads(
-                self.text, "ipynb" if self.path.suffix == ".ipynb" else "py:percent"
-            )
+            return copy.deepcopy(_parsed(self.text, self.path.suffix))
         except Exception as error:  # its YAML, JSON and schema errors share no base
             raise InputError(f"{self.path} cannot be read as a notebook: {error}") from error
 
@@ -74,6 +71,13 @@ class Chapter:
         text = "\n\n".join(c.source for c in self.notebook().cells if c.cell_type == "markdown")
         found = re.search(r"^# (.+)\n*((?:(?!#).+\n?)*)", text, re.MULTILINE)
         return (found[1].strip(), " ".join(found[2].split())) if found else (self.name, "")
+
+
+@lru_cache(64)
+def _parsed(text: str, suffix: str) -> Any:
+    import jupytext
+
+    return jupytext.reads(text, "ipynb" if suffix == ".ipynb" else "py:percent")
 
 
 def part_of(name: str) -> str:

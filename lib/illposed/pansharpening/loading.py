@@ -370,12 +370,8 @@ def _part(scene: Scene, window: Sequence[int] | None, side: int | None) -> Scene
 
 
 def _richest(scene: Scene, side: int) -> list[int]:
-    return (
-        candidate_tiles(scene, side)
-        .loc[0, ["row", "column", "height", "width"]]
-        .astype(int)
-        .tolist()
-    )
+    richest = candidate_tiles(scene, side).iloc[0]
+    return [int(richest[name]) for name in ("row", "column", "height", "width")]
 
 
 def _window_note(window: Sequence[int]) -> str:

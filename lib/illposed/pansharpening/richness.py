@@ -46,7 +46,9 @@ def richness_measures(hs: np.ndarray, pan: np.ndarray) -> dict[str, float]:
 
 def _entropy(values: np.ndarray) -> float:
     """Shannon's entropy in bits, of a histogram with 256 levels between the extremes."""
-    return float(entr(np.histogram(values, _LEVELS)[0] / values.size).sum() / np.log(2))
+    levels = (values - values.min()) * _LEVELS / (np.ptp(values) or 1)
+    counts = np.bincount(levels.astype(int).clip(max=_LEVELS - 1))  # np.histogram is far slower
+    return float(entr(counts / values.size).sum() / np.log(2))
 
 
 def richness_score(table: pd.DataFrame, urban: Collection = (), boost: float = 1.5) -> pd.Series:

@@ -22,6 +22,7 @@ from illposed.recovery.tasks.task import Task, split_sources
 
 OTHER_CATEGORY = "segmentation"  # a folder of the open set that no model trains on
 _SMALL_SIDE = 128  # of the 1,000 photographs
+_LARGEST_AT_PAPER_SCALE = 196  # up to this size, crops come from pictures of 224 pixels
 _CATS = range(282, 295)  # ImageNet's classes from tabby to cheetah, counted from 1
 
 
@@ -103,7 +104,7 @@ def _pictures_in(
     job = f"Training on {pairs:,} crops of {size} pixels"
     require_memory(4 * (3 if colour else 1) * pixels, job, "Lower `pairs` or `size`.")
     if not data:
-        return _open_photos(tuple(paths), size, colour)
+        return _open_photos(tuple(paths), max(size, _LARGEST_AT_PAPER_SCALE), colour)
     return without_copies(load_photos(paths, size, colour, skipped))
 
 
@@ -142,7 +143,7 @@ def photos_by_author(
 
 
 def _short_side(size: int) -> int:
-    return max(224, size * 8 // 7)
+    return max(size, _LARGEST_AT_PAPER_SCALE) * 8 // 7
 
 
 def other_photos(size: int, colour: bool, count: int = 24) -> dict[str, list[Tensor]]:
