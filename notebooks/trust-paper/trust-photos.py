@@ -318,11 +318,12 @@ report.say(
 # picture is recovered tile by tile, which is exact here because the operator never mixes patches.
 #
 # Cats may simply be easier or harder than the rest. So as a control, each model is set against a
-# ridge regression that was fitted on the very category that it is tested on.
+# ridge regression that was fitted on the very category that it is tested on. The cats are scaled
+# like the training pictures, since a change of scale would be another test.
 
 # %%
 if hardest.measure is not None:
-    cats = recovery.other_photos(size, colour, 30)
+    cats = recovery.other_photos(size, colour, 30, like=hardest)
     cat_splits = [
         recovery.Crops(dict(list(cats.items())[part]), size, hardest.measure).split(count, seed)
         for part, count in ((slice(16), min(pairs, 400)), (slice(16, 18), 16), (slice(18, 30), 96))

@@ -71,6 +71,14 @@ def test_the_data_seed_changes_the_instrument_and_not_the_split(kind):
     assert not torch.allclose(first.measure(first.test.x), second.measure(first.test.x), atol=0.01)
 
 
+def test_another_category_is_scaled_like_the_training_pictures(task):
+    crops = replace(task.training.more, pictures={"small": [torch.zeros(1, 100, 150)]})
+    small = replace(task, training=replace(task.training, more=crops))
+    for like, side in ((small, 100), (task, 224), (small.with_pairs(2), 224)):
+        ((picture,),) = recovery.other_photos(32, False, 1, like).values()
+        assert min(picture.shape[1:]) == side
+
+
 def test_an_offset_block_reaches_four_tokens():
     image = torch.zeros(1, 1, 32, 32)
     image[..., 10, 10] = 1

@@ -146,16 +146,23 @@ def _short_side(size: int) -> int:
     return max(size, _LARGEST_AT_PAPER_SCALE) * 8 // 7
 
 
-def other_photos(size: int, colour: bool, count: int = 24) -> dict[str, list[Tensor]]:
+def other_photos(
+    size: int, colour: bool, count: int = 24, like: Task | None = None
+) -> dict[str, list[Tensor]]:
     """Open photographs of a category that the open task leaves out.
 
     Args:
         size: They are scaled as for a task of this size.
         colour: Whether they keep three channels.
         count: How many, at most.
+        like: A task whose training pictures set the scale instead, if it crops any.
 
     Examples:
         >>> len(recovery.other_photos(32, False, 2))
         2
     """
-    return load_photos(find_pictures(fetch("photos") / OTHER_CATEGORY)[:count], size, colour)
+    pictures = load_photos(find_pictures(fetch("photos") / OTHER_CATEGORY)[:count], size, colour)
+    if like is None or like.training.more is None:
+        return pictures
+    side = min(next(iter(like.training.more.pictures.values()))[0].shape[1:])
+    return {name: [with_short_side(p, side) for p in pages] for name, pages in pictures.items()}
