@@ -20,7 +20,7 @@ cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
