@@ -33,7 +33,7 @@ depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
 # a ViT's name or folder for the pretraining ablation; empty to leave that out {@model}
 pretrained: str = ""
-repeats: int = 1  # seeds for each network {1..}
+repeats: int = 3  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
