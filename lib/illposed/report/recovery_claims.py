@@ -100,7 +100,7 @@ def claim_lead(
     ran = [name for name in others if {first, name} <= set(result.table.index)]
     said = [_gaps_text(result, first, ran, scores)] if ran else []
     if absent := [name for name in (first, *others) if name not in result.table.index]:
-        said.append(f"not trained in this run: {' and '.join(absent)}")
+        said.append(f"absent from this run: {' and '.join(absent)}")
     claim(
         text,
         ours="; ".join(said) + ".",

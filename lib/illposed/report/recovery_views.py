@@ -128,15 +128,15 @@ def show_origin(result: Comparison) -> None:
     """
     networks = [name for name in result.table.index if result.curve(name)]
     if trained := [name for name in networks if name not in result.stored]:
-        note("**Trained for this run:** {names}.", names=trained)
+        note("**Trained for this run:** {names}.", names="; ".join(trained))
     if result.stored:
         applied = [name for name in result.stored if name in result.models]
         note(
             "**Not trained in this run:** {names}. They come with the package, and were trained on "
             "{origins}. {how}",
-            names=list(result.stored),
+            names="; ".join(result.stored),  # a name may hold a comma
             origins=list(dict.fromkeys(result.stored.values())),
-            how=f"This run applied the first seed of {', '.join(applied)}; any other scores are "
+            how=f"This run applied the first seed of {'; '.join(applied)}. Any other scores are "
             "stored ones."
             if applied
             else "Their scores are stored ones.",
@@ -144,7 +144,7 @@ def show_origin(result: Comparison) -> None:
     if absent := [name for name in result.rows if name not in result.table.index]:
         note(
             "**Left out:** {names}. The package has only their scores, on other test pairs.",
-            names=absent,
+            names="; ".join(absent),
         )
 
 
