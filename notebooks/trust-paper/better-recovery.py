@@ -18,7 +18,7 @@ data: str = ""  # your own pairs, pictures or volumes, for the first task alone 
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 measured_light: bool = False  # add the diffusers, a download of 316 MB
 # Unrolled's rivals besides ridge regression: names, or FILE.py:NAME {@recovery}
-methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 camera_side: int = 32  # of the lensless camera's images; its sensor has twice the pixels {16..}
 camera_pairs: int = 200  # its training pairs {10..}
 size: int = 64  # side of an image, in pixels {@size}
@@ -212,7 +212,7 @@ report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misf
 # [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
 # same pairs, steps and loss. A step of `Unrolled` takes longer than one of U-Net or TRUST, and less
 # long than one of Restormer.
-# Restormer runs only if `methods` names it, and then has to train.
+# On MRI, Restormer does not come with the package, and has to train.
 
 
 # %%
