@@ -138,7 +138,7 @@ if scene.reference is not None:
     outputs["the truth"] = pictures(scene.reference, scene)
 report.figure(
     [plots.image(v["colour"], name, width=240) for name, v in ({"input": given} | outputs).items()],
-    "{scene}: {bands}. Zoom into one panel with the tools under it, and the others follow.",
+    "{scene}: {bands}.",
     taken_from=scene,
     scene=scene.name,
     bands=[scene.band_label(band) for band in rgb],

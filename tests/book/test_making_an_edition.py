@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 from bokeh.util.paths import static_path
 from helpers.browser import needs_browser, new_page
@@ -47,7 +46,7 @@ def test_only_licensed_data_are_pictured_and_they_are_credited(made):
     assert page.count("A figure is left out") == 3
     assert page.count("<img") == 2 and "USGS and NASA" in page
     assert len([*made.glob("pictures/tiny/*")]) == len([*made.glob("charts/tiny/*")]) == 1
-    assert (made / "data" / "tiny.js").read_text().count('"') == 2 * 3  # two figures, one image
+    assert (made / "data" / "tiny.js").read_text().count('"') == 2  # the chart's
     assert not [*made.rglob("bokeh*")]
 
 
@@ -126,34 +125,5 @@ def test_figures_come_to_life_only_with_the_true_scripts(made, tmp_path, source)
         else:
             page.goto((out / "tiny.html").as_uri())
             page.locator(".ip-chart canvas").first.wait_for()
-            assert not page.locator("main img:visible").count()
+            assert page.locator("main img:visible").count() == 1
             assert page.get_by_role("figure", name="from 1 at 0 to 4 at 1").count()
-
-
-NOISE = """
-rng = np.random.default_rng(0)
-grey, colour = 50 * rng.standard_normal((2, 20, 30)), rng.random((2, 3, 20, 30))
-grey[:, 3, 4] = colour[:, :, 5, 6] = np.nan
-frames = {n: [plots.image(grey[n], limits=(-9, 9)), plots.image(colour[n])] for n in (0, 1)}
-report.figure(plots.slider("frame", frames), taken_from=[])
-"""
-SHOWN = """() => document.querySelector("ip-live").pictures
-  .map((plot) => [...plot.renderers[0].data_source.data.image[0]])"""
-
-
-@needs_browser
-def test_the_editions_live_images_have_the_values_of_an_ordinary_run(tmp_path):
-    chapter = Chapter(write_chapter(tmp_path, text=CHAPTER.split("ramp =")[0] + NOISE))
-    kinds, shown = {"quick": False, "edition": True}, {}
-    jobs = [runner.Job(chapter, {}, tmp_path / k, "tiny", is_edition=e) for k, e in kinds.items()]
-    with new_page(offline=True) as page:
-        for job in jobs:
-            runner.run_jobs([job], settings.load_profile("smoke"))
-            page.goto((job.out / "tiny.html").as_uri())
-            page.wait_for_function("document.querySelector('ip-live').pictures")
-            first = page.evaluate(SHOWN)
-            page.get_by_role("slider").press("ArrowRight")
-            page.wait_for_function(f"first => String(({SHOWN})()) != String(first)", arg=first)
-            shown[job.out.name] = np.array([first, page.evaluate(SHOWN)])
-    assert shown["quick"].shape == (2, 2, 600) and np.isnan(shown["quick"]).sum() == 2
-    np.testing.assert_array_equal(shown["edition"], shown["quick"])

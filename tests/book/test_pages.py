@@ -39,17 +39,17 @@ def test_a_page_works_offline(tmp_path, command):
         page.goto((out / "index.html").as_uri())
         page.click(".card")
         page.wait_for_url("**/metrics.html")
-        figures = page.locator(".ip-figure").count()
+        figures = page.locator(".ip-figure:has([data-root])").count()
         page.wait_for_function(
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
         )
         assert product.stem in page.inner_text(".ip-table")
-        assert not page.locator("main img:visible, img[src=x]").count()
+        assert not page.locator(".ip-chart img:visible, img[src=x]").count()
         assert page.locator(".math:has(math)").count() == page.locator(".math").count() > 5
         assert not page.locator("mark, .stream").count()
 
-        with_slider = page.locator(".ip-figure", has=page.locator(".ip-slider")).first
-        picture = with_slider.locator(".ip-picture").first
+        with_slider = page.locator(".ip-figure", has=page.locator(".ip-steps")).first
+        picture = with_slider.locator(".ip-frames").first
         before = picture.screenshot()
         inside = (40, 60, 200, 180)  # below the title, which changes too
         middle = Image.open(io.BytesIO(before)).crop(inside)
@@ -57,8 +57,6 @@ def test_a_page_works_offline(tmp_path, command):
         with_slider.get_by_role("slider").press("End")
         redrawn = (Image.open(io.BytesIO(picture.screenshot())).crop(inside) for _ in range(50))
         assert any(after.tobytes() != middle.tobytes() for after in redrawn)
-        picture.hover()
-        page.locator(".bk-tooltip-content", has_text="value").first.wait_for()
 
         with page.expect_download() as download:
             page.get_by_role("link", name="with its results").click()

@@ -25,6 +25,11 @@ truth = np.random.default_rng(0).uniform(100, 200, (5, 40, 40)).astype("float32"
 scene = ps.simulate_scene(truth, [450, 550, 650, 850, 1600], ratio=2)
 compare_cubes({"<b>dark</b>": truth * 0 + 110, "bright": truth * 0 + 190}, scene)
 report.figure(plots.image(truth[0], width=300))
+frames = {
+    f"<i>{n}": [plots.image(truth[n], f"band {n}"), plots.image(2 * truth[n], f"twice {n}")]
+    for n in range(3)
+}
+report.figure([plots.image(truth[0], "target"), *plots.slider("band", frames)])
 for _ in range(40):
     report.say("Room to scroll.")
 """
@@ -83,8 +88,7 @@ def test_the_viewer_swipes_flips_zooms_and_plots_the_clicked_spectrum(address):
 def test_a_swipe_that_starts_on_a_picture_scrolls_the_page(address, target):
     with new_page(has_touch=True, is_mobile=True, viewport={"width": 390, "height": 700}) as page:
         page.goto(address)
-        page.wait_for_function("Bokeh.documents.length == 1 && Bokeh.documents[0].is_idle")
-        page.locator(target).evaluate("e => e.scrollIntoView({block: 'center'})")
+        page.locator(target).first.evaluate("e => e.scrollIntoView({block: 'center'})")
         before, touch = page.evaluate("scrollY"), page.context.new_cdp_session(page)
         for step in range(11):
             kind = "touchMove" if step else "touchStart"
@@ -92,23 +96,31 @@ def test_a_swipe_that_starts_on_a_picture_scrolls_the_page(address, target):
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
         touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         page.wait_for_function(f"scrollY > {before + 80}", timeout=5000)
-        assert page.evaluate("Bokeh.documents[0].roots()[0].y_range.start") == 0
 
 
-def test_a_box_zoom_keeps_pixels_square(address):
-    with new_page() as page:
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_slider_steps_through_its_frames_offline_and_print_shows_the_chosen_one(address, width):
+    with new_page(offline=True, viewport={"width": width, "height": 800}) as page:
         page.goto(address)
-        page.wait_for_function("Bokeh.documents.length == 1 && Bokeh.documents[0].is_idle")
-        picture = page.locator(".ip-picture")
-        picture.hover()
-        picture.locator(".bk-tool-icon-box-zoom").click()
-        box = picture.bounding_box()
-        page.mouse.move(box["x"] + 50, box["y"] + 100)
-        page.mouse.down()
-        page.mouse.move(box["x"] + 200, box["y"] + 130, steps=4)
-        page.mouse.up()
-        spans = (
-            "(p => [p.x_range, p.y_range].map(r => r.end - r.start))(Bokeh.documents[0].roots()[0])"
-        )
-        across, down = page.evaluate(spans)
-        assert across == pytest.approx(down, rel=0.03) and across < 25
+        figure = page.locator(".ip-figure:has(.ip-steps)")
+        for band in range(3):
+            titles = figure.locator("b:visible").all_inner_texts()
+            assert titles == ["target", f"band {band}", f"twice {band}"]
+            assert figure.locator("output").inner_text() == f"<i>{band}"
+            figure.get_by_role("slider").press("ArrowRight")
+        boxes = [image.bounding_box() for image in figure.locator("img:visible").all()]
+        assert len({box["y"] for box in boxes}) == 1, "they lie side by side"
+        page.emulate_media(media="print")
+        assert not figure.get_by_role("slider").count() and "band 2" in figure.inner_text()
+
+
+def test_a_click_zooms_all_pictures_of_a_figure_in_on_one_spot(address):
+    with new_page(offline=True) as page:
+        page.goto(address)
+        frames = page.locator(".ip-figure:has(.ip-steps) .ip-picture span:visible").all()
+        for scale in (3, 1):
+            frames[0].click(position={"x": 50, "y": 100})
+            for frame in frames:
+                outer, inner = frame.bounding_box(), frame.locator("img").bounding_box()
+                assert inner["width"] == inner["height"] == pytest.approx(scale * 200)
+                assert outer["x"] - inner["x"] == pytest.approx((scale - 1) * 50, abs=2)

@@ -64,7 +64,11 @@ def test_a_students_run_all_reaches_the_end(tmp_path, command):
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.get_by_text("Run All Cells", exact=True).click()
         page.locator(".ip-check", has_text="Not written yet").wait_for()
-        page.locator(".ip-picture canvas").first.wait_for()
+        page.locator(".ip-chart canvas").first.wait_for()
+        figure = page.locator(".ip-figure:has(.ip-steps)")
+        before = figure.inner_text()
+        figure.get_by_role("slider").press("End")
+        assert figure.inner_text() != before
         assert not page.locator(
             "[data-mime-type='application/vnd.jupyter.stderr'] .ansi-red-fg"
         ).count()

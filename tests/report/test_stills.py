@@ -11,6 +11,7 @@ import pytest
 from bs4 import BeautifulSoup
 from illposed import plots
 from illposed.evidence import effect
+from illposed.plots.embedding import embed
 from illposed.plots.stills import still
 from PIL import Image
 
@@ -18,7 +19,7 @@ FRAME = pd.DataFrame({"<a> $x$": [0.25, 0.5, 1], "b": [1, 0.125, 0.5]}, index=[1
 
 
 def drawn(panel):
-    image = BeautifulSoup(still(hv.render(panel)), "html.parser").img
+    image = BeautifulSoup(embed(panel, with_stills=True), "html.parser").img
     return base64.b64decode(image["src"].partition(",")[2]), image["alt"]
 
 

@@ -1,15 +1,22 @@
 """Images, alone, in rows and behind a slider."""
 
+import base64
+import html
+import io
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import holoviews as hv
 import numpy as np
+from holoviews.plotting.util import hex2rgb, process_cmap
+from PIL import Image
 
 from illposed.plots.style import finish, titled
 
 LONGEST_SIDE = 320  # pixels embedded in a page; a larger image is averaged in blocks
 Limits = tuple[float, float]
+_OURS = "Picture"  # the group of the elements that a page shows as plain images
 
 
 def image(
@@ -45,30 +52,15 @@ def image(
         "frame_height": max(1, round(scale * rows)),
         "xaxis": None,
         "yaxis": None,
-        "toolbar": "below",
-        "default_tools": ["pan", "wheel_zoom", "box_zoom", "reset"],
-        "border": 2,
         "hooks": [finish],
     }
     if array.ndim == 3:
         opaque = np.isfinite(array).all(axis=0, keepdims=True)
         colour = np.concatenate([np.nan_to_num(array).clip(0, 1), opaque]).transpose(1, 2, 0)
-        return hv.RGB(
-            (255 * colour).round().astype(np.uint8), bounds=bounds, vdims=list("RGBA")
-        ).opts(**options)
-    low, high = limits = limits or spanning(array)
-    level = (high - low) / 255 or 1.0  # finer steps would not show, and few values compress well
-    rounded = (np.round(array / level) * level).astype(np.float32)
-    return hv.Image(rounded, bounds=bounds, vdims="value").opts(
-        clim=limits,
-        cmap=cmap,
-        colorbar=colorbar,
-        clabel="",
-        colorbar_opts={"width": 8, "padding": 4},
-        tools=["hover"],
-        hover_tooltips=[("value", "@image")],
-        **options,
-    )
+        pixels = (255 * colour).round().astype(np.uint8)
+        return hv.RGB(pixels, bounds=bounds, vdims=list("RGBA"), group=_OURS).opts(**options)
+    options |= {"clim": limits or spanning(array), "cmap": cmap, "colorbar": colorbar}
+    return hv.Image(array, bounds=bounds, vdims="value", group=_OURS).opts(**options)
 
 
 def images(
@@ -90,7 +82,7 @@ def images(
 
 
 def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMap]:
-    """A row of panels for each position of a slider. The first sets axes and colour scales.
+    """A row of panels for each position of a slider. Print shows the first.
 
     Args:
         label: The slider's.
@@ -104,6 +96,48 @@ def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMa
     return [
         hv.HoloMap(dict(zip(keys, panel, strict=True)), kdims=label, sort=False) for panel in panels
     ]
+
+
+def is_picture(panel: Any) -> bool:
+    return isinstance(panel, hv.Image) and panel.group == _OURS
+
+
+def as_html(picture: hv.Image) -> str:
+    options, pixels, scale = picture.opts.get().kwargs, picture.data, ""
+    if not isinstance(picture, hv.RGB):
+        (low, high), palette = options["clim"], _palette(options["cmap"])
+        shares = np.nan_to_num((pixels.astype(float) - low) / (high - low or 1.0)).clip(0, 1)
+        colours = palette[(shares * len(palette)).astype(int).clip(max=len(palette) - 1)]
+        pixels = np.dstack([colours, 255 * ~np.isnan(pixels)]).astype(np.uint8)
+        if options["colorbar"]:
+            stops = palette[np.linspace(0, len(palette) - 1, 9).astype(int)]
+            steps = ",".join(f"#{bytes(stop).hex()}" for stop in stops)
+            bar = f'<i style="background:linear-gradient(to right,{steps})"></i>'
+            scale = f'<small class="ip-scale">{low:.3g}{bar}{high:.3g}</small>'
+    return still_picture(pixels, options["title"], options["frame_width"], scale)
+
+
+def still_picture(pixels: np.ndarray, title: str, width: int, below: str = "") -> str:
+    """`pixels` is (y, x, RGBA) in bytes. Every pixel is kept, and stays a sharp square."""
+    file, (rows, columns) = io.BytesIO(), pixels.shape[:2]
+    Image.fromarray(pixels).save(file, "webp", lossless=True, quality=50, method=3)
+    words = f"An image of {rows}×{columns} pixels" + (f": {title}" if title else "")
+    image = image_tag("webp", file.getvalue(), words, width)
+    heading = f"<b>{html.escape(title)}</b>" if title else ""
+    return (
+        f'<div class="ip-still" style="width:{width}px">{heading}<span>{image}</span>{below}</div>'
+    )
+
+
+def image_tag(kind: str, content: bytes, words: str, width: int) -> str:
+    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return f'<img src="{address}" alt="{html.escape(words)}" width="{width}">'
+
+
+@cache
+def _palette(cmap: str) -> np.ndarray:
+    """(colour, RGB) in bytes."""
+    return np.array([hex2rgb(colour) for colour in process_cmap(cmap)], np.uint8)
 
 
 def _averaged(array: np.ndarray, step: int) -> np.ndarray:

@@ -1,7 +1,5 @@
-"""The picture and the words that stand for a live panel in print, and wherever no script runs."""
+"""The picture and the words that stand for a live chart in print, and wherever no script runs."""
 
-import base64
-import html
 import io
 import re
 from contextlib import suppress
@@ -14,13 +12,12 @@ import matplotlib as mpl
 import numpy as np
 from bokeh import models
 from bokeh.models.annotations.geometry import Span
-from bokeh.models.annotations.legends import ColorBar
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from PIL import Image
 
+from illposed.plots.pictures import image_tag
 from illposed.plots.style import INK, MUTED
 
 _WIDTH = 440  # pixels: half of a page's column
@@ -55,7 +52,8 @@ class _Layer:
         if not (isinstance(column, str) and column in self.data):
             return getattr(spec, "value", spec)
         if isinstance(mapper := getattr(spec, "transform", None), models.ContinuousColorMapper):
-            return coloured(np.asarray(self.data[column], float), mapper)
+            shares = Normalize(mapper.low, mapper.high)(np.asarray(self.data[column], float))
+            return ListedColormap(list(mapper.palette))(shares)
         return np.asarray(self.data[column])
 
     def place(self, axis: str) -> np.ndarray:
@@ -64,11 +62,6 @@ class _Layer:
 
     def each(self, *names: str) -> Any:
         return zip(*np.broadcast_arrays(*(np.atleast_1d(self[n]) for n in names)), strict=True)
-
-
-def coloured(values: np.ndarray, mapper: Any) -> np.ndarray:
-    """RGBA from 0 to 1. NaN is clear."""
-    return ListedColormap(list(mapper.palette))(Normalize(mapper.low, mapper.high)(values))
 
 
 def can_draw(plot: Any) -> bool:
@@ -243,44 +236,8 @@ def still(plot: Any) -> str:
     """HTML for a Bokeh plot. It is empty for a plot of a kind that `illposed.plots` never makes."""
     with suppress(AttributeError, KeyError, TypeError, ValueError):  # a reader's options may be any
         if can_draw(plot):
-            return _chart(plot)
-        (renderer,) = plot.renderers
-        return _raster(plot, renderer.glyph, renderer.data_source.data["image"][0][::-1])
+            name = " ".join([title_of(plot), *labels_of(plot)])
+            name = re.sub(r"\W+", "-", name.lower(), flags=re.ASCII).strip("-")[:80] or "chart"
+            image = image_tag("svg+xml", as_svg(plot), in_words(plot), width_of(plot))
+            return f'<div class="ip-still" data-name="{name}">{image}</div>'
     return ""
-
-
-def picture(pixels: np.ndarray, title: str, width: int, below: str = "") -> str:
-    """`pixels` is (y, x, RGBA) in bytes. Every pixel is kept, and stays a sharp square."""
-    file, (rows, columns) = io.BytesIO(), pixels.shape[:2]
-    Image.fromarray(pixels).save(file, "webp", lossless=True, quality=50, method=3)
-    words = f"An image of {rows}×{columns} pixels" + (f": {title}" if title else "")
-    image = _image("webp", file.getvalue(), words, width=width)
-    heading = f"<b>{html.escape(title)}</b>" if title else ""
-    return f'<div class="ip-still" style="width:{width}px">{heading}{image}{below}</div>'
-
-
-def _chart(plot: Any) -> str:
-    name = " ".join([title_of(plot), *labels_of(plot)])
-    name = re.sub(r"\W+", "-", name.lower(), flags=re.ASCII).strip("-")[:80] or "chart"
-    svg, words = as_svg(plot), in_words(plot)
-    image = _image("svg+xml", svg, words, width=width_of(plot))
-    return f'<div class="ip-still" data-name="{name}">{image}</div>'
-
-
-def _raster(plot: Any, glyph: Any, values: np.ndarray) -> str:
-    scale = ""
-    if isinstance(glyph, models.ImageRGBA):
-        pixels = np.ascontiguousarray(values).view(np.uint8).reshape(*values.shape, 4)
-    else:
-        mapper = glyph.color_mapper
-        pixels = (255 * coloured(values, mapper)).round().astype(np.uint8)
-        if list(plot.select(ColorBar)):
-            steps = ",".join([*mapper.palette[::32], mapper.palette[-1]])
-            bar = f'<i style="background:linear-gradient(to right,{steps})"></i>'
-            scale = f'<small class="ip-scale">{mapper.low:.3g}{bar}{mapper.high:.3g}</small>'
-    return picture(pixels, title_of(plot), plot.frame_width or 300, scale)
-
-
-def _image(kind: str, content: bytes, words: str, width: int) -> str:
-    address = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-    return f'<img src="{address}" alt="{html.escape(words)}" width="{width}">'

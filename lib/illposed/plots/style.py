@@ -8,7 +8,6 @@ from typing import Any
 
 import holoviews as hv
 import holoviews.plotting.bokeh  # registers the backend, without the notebook extension's output
-from bokeh.models import BoxZoomTool
 
 from illposed._core.notation import spelled
 
@@ -80,8 +79,6 @@ def finish(plot: Any, _: Any) -> None:
     figure.outline_line_color = figure.border_fill_color = figure.background_fill_color = None
     if figure.frame_width:  # the frame sets the size, and Bokeh warns of a fixed size without one
         figure.sizing_mode = None
-        for tool in figure.select(BoxZoomTool):
-            tool.match_aspect = True  # pixels stay square
     if figure.title:
         figure.title.update(text_font_size="12px", text_font_style="bold", text_color=INK)
     for axis in figure.axis:

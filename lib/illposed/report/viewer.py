@@ -11,7 +11,7 @@ import numpy as np
 from illposed._core.notation import spelled
 from illposed.pansharpening.scene import Scene
 from illposed.plots.embedding import packed
-from illposed.plots.stills import picture
+from illposed.plots.pictures import still_picture
 from illposed.plots.style import colours
 from illposed.report import image_licences, prose
 from illposed.report.display import publish, withhold
@@ -109,5 +109,5 @@ def _stills(levels: np.ndarray, settings: dict[str, Any]) -> str:
         level = levels[number, natural].transpose(1, 2, 0)
         colour = np.nan_to_num(15 + 225 * (level - dark) / np.maximum(bright - dark, 1e-9))
         pixels = np.dstack([colour.clip(0, 255), 255 * level.all(axis=2)]).astype(np.uint8)
-        stills.append(picture(pixels, names[number], 280))
+        stills.append(still_picture(pixels, names[number], 280))
     return "".join(stills)
