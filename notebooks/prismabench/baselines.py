@@ -500,33 +500,6 @@ report.claim(
 )
 
 # %% [markdown]
-# ## How much does the simulated PAN matter?
-#
-# An *ideal* PAN is the plain mean of some of the very bands that are scored. A *realistic* one has
-# a response curve, noise and a blur of its own. We run the methods that do not train on both.
-
-# %%
-classical = [m for m in listed if m in ps.METHODS.values() and not m.is_network]
-if classical and (names := kinds.get("simulated")):
-    pairs, options = chosen.select(names), {"scheduler": scheduler, **running}
-    both = {
-        model: studies.run(
-            pairs.with_pan(model), classical, conditions=studies.PROTOCOLS, **options
-        )
-        for model in ("ideal", "realistic")
-    }
-    moved = pd.concat({model: mean_ranks(both[model], names) for model in both}, axis=1)
-    moved = moved.swaplevel(axis=1).reindex(columns=["ERGAS", "QNR", "D_rho_PAN"], level=0)
-    report.table(
-        "pan-ranks", moved, "Mean ranks over {n}.", higher_is_better=False, digits=1, n=names
-    )
-    ratios = both["realistic"].table("ERGAS") / both["ideal"].table("ERGAS")
-    costs = {name: effect(ratios[name], chosen.sites, ratio=True) for name in ratios}
-    report.effects("pan-cost", costs, "ERGAS, realistic PAN ÷ ideal", threshold=1, logx=True)
-else:
-    report.note("This needs a simulated pair, and a built-in method that does not train.")
-
-# %% [markdown]
 # ## How do the zero-shot networks train?
 #
 # **R-PNN** sharpens one band at a time, and hands its weights on to the next band. Neighbouring

@@ -16,6 +16,7 @@ scenes: list[str] = ["indian-pines"]  # data sets, files, folders or a saved sel
 diffusion_model: str = "google/ddpm-cifar10-32"  # a name on Hugging Face, or a folder {@model}
 vit: str = "facebook/dinov2-small"  # the same, for the self-supervised ViT {@model}
 levels: int = 2  # of noise, through which a diffusion sample passes {1..}
+flaws: list[str] = ["mismatch", "shift"]  # of the instrument {mismatch, shift, drift, clouds}
 strength: float = 1.0  # of every flaw {0.01..2}
 methods: list[str] = ["Consistent"]  # further methods: names, or your own as FILE.py:NAME {@fusion}
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
@@ -243,7 +244,7 @@ report.effects(
 # the ideal instrument, on these very scenes, which favours it.
 
 # %%
-flaws = {
+kinds = {
     "mismatch": studies.Stress(blur=0.5, leak=0.5),
     "shift": studies.Stress(shift=0.5),
     "drift": studies.Stress(drift=0.5),
@@ -251,11 +252,11 @@ flaws = {
 }
 flawed = {
     name: partial(studies.stressed, stress=flaw.scaled(strength), seed=seed, pan_model=pan_model)
-    for name, flaw in flaws.items()
+    for name, flaw in kinds.items()
 }
 best = np.log(rivals).mean().idxmin()
 field = ps.find_methods([*tested, best, "EXP"])
-tables = {"ideal": study(field.values())} | {n: study(field.values(), c) for n, c in flawed.items()}
+tables = {"ideal": study(field.values())} | {n: study(field.values(), flawed[n]) for n in flaws}
 effort = tables["ideal"].rows.groupby("method").agg({"steps": "mean", "converged": "all"})
 tables = {name: found.table("ERGAS").reindex(columns=list(field)) for name, found in tables.items()}
 
@@ -289,7 +290,7 @@ for name, sizes, what in (
 # %% tags=["bookkeeping"]
 moved = flawed["shift"](scene)
 shown = [
-    name for name in field if name != "EXP" and pd.notna(tables["shift"][name].get(scene.name))
+    name for name in field if name != "EXP" and pd.notna(tables["ideal"][name].get(scene.name))
 ]
 if cubes := {name: studies.Trial(moved, field[name], **running).fused for name in shown}:
     report.compare_cubes(cubes, moved, "{name}, with the cube shifted.", name=scene.name)

@@ -250,20 +250,20 @@ report.table(
 # %% [markdown]
 # ## Does the simulated PAN's kind matter?
 #
-# A simulated PAN can also be changed at its source. It gets a `response` curve, `noise`,
-# its own `blur`, or all three (`realistic`). These are meant as the flaws of a sound instrument,
-# and not as stresses. Each is compared with the ideal PAN, whatever `pan_model` is.
+# A simulated PAN can also be changed at its source. A *realistic* one has a response curve,
+# noise and its own blur. These are meant as the flaws of a sound instrument, and not as stresses.
+# It is compared with the ideal PAN, whatever `pan_model` is.
 
 # %%
 simulated, by_model = chosen.select(runs.index[runs.simulated].unique("scene")), {}
-for model in ("ideal", "response", "noise", "blur", "realistic"):
+for model in ("ideal", "realistic"):
     if len(rows := under({"none": studies.Stress()}, steady, simulated.with_pan(model), model)):
         by_model[model] = rows.ERGAS["none"].unstack("method", sort=False)
 
 if (ideal := by_model.pop("ideal", None)) is None:
     report.say("No scene here has a simulated PAN, and a real one cannot be changed.")
 else:
-    caption = "With each PAN against the ideal one, over {names}."
+    caption = "The realistic PAN against the ideal one, over {names}."
     hurt = {m: growth(ideal, e) for m, e in by_model.items()}
     held = {m: agreement(ideal, e) for m, e in by_model.items()}
     report.effects("pan-growth", hurt, "median ratio of ERGAS", caption, threshold=1, names=steady)

@@ -41,7 +41,8 @@ def python(code: str) -> str:
 class _Literal(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list | tuple):
-            return ", ".join(self.format_field(item, format_spec) for item in value) or "none"
+            items = [self.format_field(item, format_spec) for item in value]
+            return ("; " if any(", " in item for item in items) else ", ").join(items) or "none"
         return literal(format(value, format_spec))
 
 

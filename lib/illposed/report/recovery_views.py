@@ -128,13 +128,13 @@ def show_origin(result: Comparison) -> None:
     """
     networks = [name for name in result.table.index if result.curve(name)]
     if trained := [name for name in networks if name not in result.stored]:
-        note("**Trained for this run:** {names}.", names="; ".join(trained))
+        note("**Trained for this run:** {names}.", names=trained)
     if result.stored:
         applied = [name for name in result.stored if name in result.models]
         note(
             "**Not trained in this run:** {names}. They come with the package, and were trained on "
             "{origins}. {how}",
-            names="; ".join(result.stored),  # a name may hold a comma
+            names=list(result.stored),
             origins=list(dict.fromkeys(result.stored.values())),
             how=f"This run applied the first seed of {'; '.join(applied)}. Any other scores are "
             "stored ones."
@@ -144,7 +144,7 @@ def show_origin(result: Comparison) -> None:
     if absent := [name for name in result.rows if name not in result.table.index]:
         note(
             "**Left out:** {names}. The package has only their scores, on other test pairs.",
-            names="; ".join(absent),
+            names=absent,
         )
 
 

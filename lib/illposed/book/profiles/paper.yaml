@@ -34,6 +34,7 @@ chapters:
   rank-collapse:
     methods: *all
   modern-methods:
+    flaws: [mismatch, shift, drift, clouds]
     levels: 10
     network_steps: 4000
   diagnostics:

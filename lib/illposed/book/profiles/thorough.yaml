@@ -31,6 +31,7 @@ chapters:
     network_steps: 600
   modern-methods:
     scenes: [sites]
+    flaws: [mismatch, shift, drift, clouds]
     levels: 10
     network_steps: 1000
   downstream:
