@@ -15,7 +15,7 @@ task_name: str = "optics"  # as in the paper {@task}
 data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # to try {l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer}
-changes: list[str] = ["l2", "l2+l1", "no skips", "no gate", "no attention"]
+changes: list[str] = ["l2", "l2+l1", "two skips", "one skip", "no skips", "no gate", "no attention"]
 pretrained_steps: int = 6000  # for the pretraining ablation, whose encoder is slower {1..}
 always_pretrained: bool = False  # use that ViT in the other ablations too, as the paper does
 size: int = 64  # side of an image, in pixels {@size}

@@ -442,9 +442,7 @@ with report.answer():
         known = training.y.flatten(1)
         return lambda y: training.x[torch.cdist(y.flatten(1), known).argmin(dim=1)]
 
-    own = recovery.compare(
-        hardest, recovery.entries([nearest_neighbour], design, schedule), 1, device
-    )
+    own = recovery.compare(lean, recovery.entries([nearest_neighbour], design, schedule), 1, device)
     report.table(
         "own-method",
         own.table[["PSNR", "SSIM"]],

@@ -200,3 +200,15 @@ def test_a_chapter_takes_own_methods_noise_and_pictures(name, file, monkeypatch)
     assert [row for row in table.index if row in yours] == yours
     assert (table["seed spread"][yours[-2:]] > 0).all()
     assert {"Net", "Dense(hidden=1)"} <= set(names["result"].curves())
+
+
+def test_a_function_gets_a_copy_of_its_own_pairs_and_of_no_others():
+    task, held = recovery.load_task("photos", size=32, pairs=40), []
+
+    def greedy(training, validation):
+        held.append(training.x.untyped_storage().nbytes())
+        training.x.zero_()
+        return lambda y: training.x[:1].expand(len(y), -1, -1, -1)
+
+    recovery.fit(task.with_pairs(4), greedy)
+    assert held == [4 * 32 * 32 * 4] and task.training.x[:4].any()

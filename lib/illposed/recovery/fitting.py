@@ -1,6 +1,5 @@
 """Fitting a method to a task's pairs, remembered in the cache so that chapters share the work."""
 
-import copy
 import os
 import time
 from contextlib import nullcontext, suppress
@@ -25,7 +24,7 @@ from illposed.recovery.instruments.search import find_instrument
 from illposed.recovery.methods import BUILT_IN, About, Design, Method, MethodLike, find_method
 from illposed.recovery.model import Model, rebuild
 from illposed.recovery.networks import trust
-from illposed.recovery.tasks.task import Task
+from illposed.recovery.tasks.task import Split, Task
 from illposed.recovery.training import (
     Schedule,
     place,
@@ -199,8 +198,8 @@ class Fitting:
         task, method, schedule = self.task.scaled, self.method, self.schedule
         about = _described(self.task, method)
         with seeded(schedule.seed):
-            if not method.build:  # it gets copies, since it might change them
-                recover = method.code(*copy.deepcopy((task.training, task.validation)))
+            if not method.build:
+                recover = method.code(_copied(task.training), _copied(task.validation))
                 if isinstance(recover, Model):
                     return recover
                 plain = Plain(method.name, recover, about.x_shape).eval()
@@ -243,6 +242,11 @@ def untrained(task: Task, name: MethodLike, design: Design) -> nn.Module:
         raise InputError(f"{method.name} is not a network: use `fit`.")
     network, _ = _started(task.scaled, method, design, _described(task, method))
     return taking_measurements(network, task.y_scale)
+
+
+def _copied(split: Split) -> Split:
+    """A reader's function might change it. A deep copy would take its tensors' whole storage."""
+    return replace(split, y=split.y.clone(), x=split.x.clone(), sources=list(split.sources))
 
 
 def _described(task: Task, method: Method) -> About:

@@ -43,7 +43,6 @@ chapters:
     methods: [OMP, FISTA, U-Net, TransUNet, Restormer, TRUST-literal]
   trust-optics: *papers
   trust-ablations:
-    changes: [l2, l2+l1, two skips, one skip, no skips, no gate, no attention]
     pretrained: google/vit-base-patch16-224
   trust-measured:
     diffusers: true
