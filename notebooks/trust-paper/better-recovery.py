@@ -212,7 +212,6 @@ report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misf
 # [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
 # same pairs, steps and loss. A step of `Unrolled` takes longer than one of U-Net or TRUST, and less
 # long than one of Restormer.
-# On MRI, Restormer does not come with the package, and has to train.
 
 
 # %%

@@ -19,7 +19,7 @@ noise: float = 0.0  # on the test measurements alone, as a share of their deviat
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
-methods: list[str] = ["U-Net", "TransUNet", "TRUST-literal"]
+methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
 size: int = 128  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
@@ -135,7 +135,6 @@ else:
 # every slice is scored against the brightest value of its *volume*: otherwise a nearly empty slice
 # would count its noise as signal. To see the paper's sparse solvers too, add
 # [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA) to `methods`.
-# Restormer runs only if `methods` names it, and then has to train.
 #
 # The ghosts are detail at the scale of a pixel. U-Net's skips carry pixels, while TRUST's carry
 # [tokens](../terms.md#Token) of 16×16 pixels, so this task favours U-Net. Both must learn what

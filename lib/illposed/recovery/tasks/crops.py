@@ -109,7 +109,8 @@ def cropped_splits(
 
 
 def _lit(split: Split) -> Split:
-    if (blank := cleaning.blank(split.x)).all():
+    blank = cleaning.blank(split.x)
+    if blank.all() or not blank.any():  # a copy would bring a large set back into memory
         return split
     sources = list(compress(split.sources, ~blank))
     return replace(split, y=split.y[~blank], x=split.x[~blank], sources=sources)
