@@ -152,15 +152,16 @@ if glass:
     report.show_training("diffuser", result)
 
 # %%
-if glass:
-    for text, source, rivals in (
-        ("TRUST beats U-Net where the scrambling is global.", "§3.1", ["U-Net"]),
-        ("Attention helps where the scrambling is global.", "§3.3", [f"{LITERAL}, no attention"]),
-        ("Adaptive pooling makes the decoding more precise.", "§3.4", [f"{LITERAL}, no pooling"]),
-    ):
+why = "The diffusers could not be fetched." if diffusers else "Set diffusers to true to test it."
+for text, source, rivals in (
+    ("TRUST beats U-Net where the scrambling is global.", "§3.1", ["U-Net"]),
+    ("Attention helps where the scrambling is global.", "§3.3", [f"{LITERAL}, no attention"]),
+    ("Adaptive pooling makes the decoding more precise.", "§3.4", [f"{LITERAL}, no pooling"]),
+):
+    if glass:
         report.claim_lead(result, text, LITERAL, rivals, ["PSNR", "SSIM"], source=f"TRUST {source}")
-elif diffusers:
-    report.note("**The diffusers could not be fetched**, so this run has no results on them.")
+    else:
+        report.claim(text, source=f"TRUST {source}", ours=why, evidence="none")
 
 # %% [markdown]
 # ## Are the pairs right?

@@ -228,18 +228,18 @@ report.source(recovery.omp, recovery.fista)
 
 
 # %%
-def judge(name, result):
-    theirs, label = report.show_beside_paper(name, result), result.task.name
-    ours, rivals = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"]
-    source, others = "TRUST §4.2, Table 1", theirs.drop("TRUST")
-
+ours, rivals, source = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"], "TRUST §4.2, Table 1"
+for share in (0.25, 1.0):
+    label = f"photos {share:.0%}"
     text = f"TRUST has a higher PSNR and SSIM than U-Net, TransUNet and Restormer on {label}."
-    said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the next"
-    report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
+    if share not in results:
+        report.claim(text, source=source, ours=f"This run has no {label}.", evidence="none")
+        continue
+    theirs = report.show_beside_paper(f"photos_{round(100 * share)}", results[share]).PSNR
+    said = f"{theirs['TRUST']:.2f} dB, against {theirs.drop('TRUST').max():.2f} for the next"
+    scores = ["PSNR", "SSIM"]
+    report.claim_lead(results[share], text, ours, rivals, scores, source=source, theirs=said)
 
-
-for share in sorted({1.0, 0.25} & set(results)):
-    judge(f"photos_{round(100 * share)}", results[share])
 if 0.25 in results:
     text = "Ridge regression has a higher PSNR than the paper's TRUST on photos 25%."
     source = "this project; the paper has no such baseline"

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from illposed import plots
+from illposed import plots, recovery
 from illposed.evidence import effect
 from illposed.plots.embedding import embed
 from illposed.plots.stills import still
+from illposed.report import recovery_views
 from PIL import Image
 
 FRAME = pd.DataFrame({"<a> $x$": [0.25, 0.5, 1], "b": [1, 0.125, 0.5]}, index=[1, 10, 100])
@@ -67,3 +68,12 @@ def test_a_line_runs_through_its_values():
 def test_a_readers_own_kind_of_plot_has_no_still_and_no_error():
     assert still(hv.render(hv.Histogram(np.histogram([1, 2, 2])))) == ""
     assert still(hv.render(hv.Curve([1, 2]) + hv.Curve([2, 1]))) == ""
+
+
+def test_a_colour_measurement_shows_its_negative_values(monkeypatch):
+    shown = []
+    monkeypatch.setattr(recovery_views, "figure", lambda panels, *_, **__: shown.extend(panels))
+    task = recovery.load_task("photos", size=32, pairs=8, colour=True)
+    recovery_views.show_row(task, {}, "", with_measurement=True)
+    assert (task.test.y[0] < 0).float().mean() > 0.3
+    assert (shown[1].data[..., :3] == 0).mean() < 0.02

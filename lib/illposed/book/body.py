@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-import jinja2
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -90,25 +89,16 @@ class Body:
     contents: list[tuple[str, str]]  # the id and the text of each section's heading
 
 
-def of_chapter(notebook: Any, chapter: dict[str, Any], others: Container[str]) -> Body:
-    """`others` are the report's chapters."""
-    return _finished(_cells_template().render(cells=notebook.cells, chapter=chapter), others)
-
-
-@functools.cache
-def _cells_template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    environment = jinja2.Environment(loader=loader, autoescape=True)
-    environment.filters.update(
-        markdown=prose.markdown,
-        python=functools.cache(lambda code: _UNCOLOURED.sub(r"\1", prose.python(code))),
-        cell_markdown=lambda cell: typeset(markdown(cell)),
-        stubbed=teaching.stubbed,
-        shown=_shown,
-        sets_up_holoviews=_sets_up_holoviews,
-        strip_ansi=lambda text: _TERMINAL_CODE.sub("", text),
-    )
-    return environment.get_template("cells.html.j2", globals={"record": RECORD})
+def filters() -> dict[str, Any]:
+    """Those that the template of a notebook's cells needs."""
+    return {
+        "python": functools.cache(lambda code: _UNCOLOURED.sub(r"\1", prose.python(code))),
+        "cell_markdown": lambda cell: typeset(markdown(cell)),
+        "stubbed": teaching.stubbed,
+        "shown": _shown,
+        "sets_up_holoviews": _sets_up_holoviews,
+        "strip_ansi": lambda text: _TERMINAL_CODE.sub("", text),
+    }
 
 
 def _shown(data: dict[str, Any], chapter: str) -> str:
@@ -128,7 +118,7 @@ def _sets_up_holoviews(data: dict[str, Any]) -> bool:
 
 
 def of_guide(text: str, chapters: Container[str]) -> Body:
-    return _finished(typeset(prose.markdown(text)), chapters)
+    return finished(typeset(prose.markdown(text)), chapters)
 
 
 def page_of(guide: str) -> str:
@@ -151,7 +141,8 @@ def with_downloads(markup: str, table: dict[str, Any], chapter: str) -> str:
     return markup.replace("</figcaption>", f"{tools}</figcaption>", 1)
 
 
-def _finished(markup: str, chapters: Container[str]) -> Body:
+def finished(markup: str, chapters: Container[str]) -> Body:
+    """With links, anchors and formulas. `chapters` are those of the report."""
     markup, contents = _with_anchors(_linked(markup, chapters))
     return Body(as_mathml(markup), contents)
 

@@ -26,6 +26,7 @@ from illposed.book.execution import records
 from illposed.book.folder import Change, as_json
 from illposed.datasets import manifest
 from illposed.report import claims, prose
+from illposed.report.display import RECORD
 from illposed.report.tables import as_csv, as_latex
 
 _HERE = Path(__file__).parent
@@ -98,7 +99,8 @@ def _put_chapter(
     change: Change, chapter: dict[str, Any], notebook: Any, book: dict[str, Any]
 ) -> None:
     name, page = chapter["name"], f"{chapter['name']}.html"
-    made = body.of_chapter(notebook, chapter, change.record["chapters"])
+    cells = render("cells.html.j2", cells=notebook.cells, chapter=chapter, record=RECORD)
+    made = body.finished(cells, change.record["chapters"])
     change.put(f"search/{page}.js", search_index.as_script(page, chapter["title"], made.markup))
     tables = [entry for entry in records(notebook) if entry["kind"] == "table"]
     put_tables(change, name, tables, chapter.get("is_tool", False))
@@ -151,6 +153,7 @@ def _templates() -> jinja2.Environment:
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(
+        body.filters(),
         markdown=lambda text: Markup(prose.markdown(text)),
         typeset=lambda text: Markup(typeset(str(Markup.escape(text)))),
         duration=duration,

@@ -12,6 +12,7 @@ from illposed import plots
 from illposed._core.errors import InputError
 from illposed.evidence import counted
 from illposed.io.images.pictures import find_pictures
+from illposed.plots.pictures import spanning
 from illposed.recovery.comparison import (
     FEWEST_STEPS,
     FLOOR,
@@ -63,7 +64,7 @@ def describe_task(task: Task, examples: int = 3) -> None:
         return
     panels, task = [], pictured(task)
     for y, x in zip(task.test.y[:examples], task.test.x, strict=False):
-        panels.append((plots.image(x, "target x", (0, 1)), plots.image(y, "measurement y")))
+        panels.append((plots.image(x, "target x", (0, 1)), _measurement(task, y, "measurement y")))
     caption = "**{name}**: test images, each above its measurement."
     figure(panels, caption, taken_from=task, name=task.name)
 
@@ -171,7 +172,7 @@ def show_estimates(result: Comparison, examples: int = 3) -> None:
     for number, target in enumerate(task.test.x[:examples]):
         panels = [
             plots.image(target, f"{task.name}: target", (0, 1)),
-            plots.image(task.test.y[number], "measurement"),
+            _measurement(task, task.test.y[number]),
         ]
         for name in names:
             estimate = result.estimates[name][number]
@@ -214,7 +215,7 @@ def show_row(
     target = task.test.x[0]
     panels = [plots.image(target, "target", (0, 1), width=200)]
     if with_measurement:
-        panels.append(plots.image(task.test.y[0], "measurement"))
+        panels.append(_measurement(task, task.test.y[0]))
     for name, given in estimates.items():
         x = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
         panels.append(plots.image(x[0], _scored(name, x[0], task, 0), (0, 1), width=200))
@@ -257,6 +258,12 @@ def show_picture(result: Comparison, picture: str | Tensor, taken_from: Any = ()
     panels = {f"{n}: {score(image[0], x).PSNR:.1f} dB": image[0] for n, image in images.items()}
     caption = "A picture that no method has seen, and its PSNR."
     figure(plots.images({"target": x} | panels, (0, 1), width=240), caption, taken_from=taken_from)
+
+
+def _measurement(task: Task, y: Tensor, title: str = "measurement") -> Any:
+    """One that is a picture of its target shares the target's scale. Any other is stretched."""
+    low, high = (0.0, task.y_scale) if task.aligned else spanning(y.numpy())
+    return plots.image((y - low) / (high - low), title, (0, 1))
 
 
 def _scored(name: str, estimate: Tensor, task: Task, number: int) -> str:
