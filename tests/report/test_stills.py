@@ -77,3 +77,13 @@ def test_a_colour_measurement_shows_its_negative_values(monkeypatch):
     recovery_views.show_row(task, {}, "", with_measurement=True)
     assert (task.test.y[0] < 0).float().mean() > 0.3
     assert (shown[1].data[..., :3] == 0).mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    "options, is_live",
+    [({}, False), ({"cmap": "magma"}, False), ({"logz": True}, True), ({"cmap": ["red"]}, True)],
+)
+def test_a_picture_keeps_a_readers_options(options, is_live):
+    picture = plots.image(np.arange(1.0, 5).reshape(2, 2)).opts(**options)
+    assert ("data-root" in embed(picture)) == is_live
+    assert "data-root" not in embed(plots.image(np.ones((3, 2, 2))))

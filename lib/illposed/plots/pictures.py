@@ -17,6 +17,9 @@ from illposed.plots.style import finish, titled
 LONGEST_SIDE = 320  # pixels embedded in a page; a larger image is averaged in blocks
 Limits = tuple[float, float]
 _OURS = "Picture"  # the group of the elements that a page shows as plain images
+_OPTIONS = {
+    "title", "frame_width", "frame_height", "xaxis", "yaxis", "hooks", "clim", "cmap", "colorbar"
+}  # fmt: skip
 
 
 def image(
@@ -99,7 +102,11 @@ def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMa
 
 
 def is_picture(panel: Any) -> bool:
-    return isinstance(panel, hv.Image) and panel.group == _OURS
+    """Whether it is from `image`, with no option of a reader's that only Bokeh can draw."""
+    if not (isinstance(panel, hv.Image) and panel.group == _OURS):
+        return False
+    options = panel.opts.get(defaults=False).kwargs
+    return {"title"} <= options.keys() <= _OPTIONS and isinstance(options.get("cmap", ""), str)
 
 
 def as_html(picture: hv.Image) -> str:
