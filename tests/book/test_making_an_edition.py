@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from bokeh.util.paths import static_path
 from helpers.browser import needs_browser, new_page
 from helpers.chapters import write_chapter
+from illposed._core.paths import PACKAGE
 from illposed.book import edition, pages, record, runner, settings
 from illposed.book.chapters import Chapter
 
@@ -127,3 +129,16 @@ def test_figures_come_to_life_only_with_the_true_scripts(made, tmp_path, source)
             page.locator(".ip-chart canvas").first.wait_for()
             assert page.locator("main img:visible").count() == 1
             assert page.get_by_role("figure", name="from 1 at 0 to 4 at 1").count()
+
+
+@needs_browser
+def test_a_live_image_in_a_stored_edition_keeps_its_values():
+    stored = Path(__file__).parents[1] / "release" / "version-2" / "edition-figure.html"
+    scripts = [static_path() / "js" / name for name in ("bokeh.min.js", "bokeh-widgets.min.js")]
+    with new_page(offline=True) as page:
+        page.goto(stored.as_uri())
+        for script in (*scripts, PACKAGE / "report" / "static" / "figures.js"):
+            page.add_script_tag(path=script)
+        page.wait_for_function("Bokeh.documents[0]?.is_idle")
+        image = "Bokeh.documents[0].roots()[0].renderers[0].data_source.data.image[0]"
+        assert page.evaluate(f"[...{image}]") == [255, 102, 0, 51]  # from the bottom row up

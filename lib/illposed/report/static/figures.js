@@ -5,6 +5,26 @@ if (!customElements.get("ip-live")) {
     const bytes = Uint8Array.from(atob(dataset.packed ?? illposedHeld[dataset.held]), (c) => c.charCodeAt(0));
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
   };
+  // Editions of version 2 hold Bokeh's images apart too, as the steps from pixel to pixel.
+  const restorePixels = async (data) => {
+    const content = await illposedUnpack({ dataset: { held: data.heldPixels } }).arrayBuffer();
+    const levels = new Uint32Array(content, 0, data.levels), steps = new Uint8Array(content, 4 * data.levels);
+    const count = steps.length / 4, pixels = new Uint32Array(count);
+    for (let n = 0; n < count; n++) {
+      pixels[n] = (pixels[n - 1] ?? 0) - 0x80808080;
+      for (let byte = 0; byte < 4; byte++) pixels[n] += steps[byte * count + n] << (8 * byte);
+    }
+    data.buffer = (data.levels ? pixels.map((rank) => levels[rank]) : pixels).buffer;
+  };
+  const documentsOf = async (figure) => {
+    const images = [];
+    const documents = JSON.parse(await illposedUnpack(figure).text(), (_, part) => {
+      if (part?.heldPixels !== undefined) images.push(restorePixels(part));
+      return part;
+    });
+    await Promise.all(images);
+    return documents;
+  };
   const bokeh = new Promise(function look(found) {
     if (window.Bokeh?.Widgets) found();
     else setTimeout(look, 100, found);
@@ -46,7 +66,7 @@ if (!customElements.get("ip-live")) {
     }
 
     async embedCharts() {
-      const [documents] = await Promise.all([illposedUnpack(this).json(), bokeh]);
+      const [documents] = await Promise.all([documentsOf(this), bokeh]);
       const roots = {};
       for (const holder of this.querySelectorAll("[data-root]")) {
         const root = (roots[holder.dataset.root] = holder.appendChild(document.createElement("div")));
