@@ -260,14 +260,15 @@ for model in ("ideal", "realistic"):
     if len(rows := under({"none": studies.Stress()}, steady, simulated.with_pan(model), model)):
         by_model[model] = rows.ERGAS["none"].unstack("method", sort=False)
 
-if (ideal := by_model.pop("ideal", None)) is None:
+if len(by_model) < 2:
     report.say("No scene here has a simulated PAN, and a real one cannot be changed.")
 else:
-    caption = "The realistic PAN against the ideal one, over {names}."
-    hurt = {m: growth(ideal, e) for m, e in by_model.items()}
-    held = {m: agreement(ideal, e) for m, e in by_model.items()}
-    report.effects("pan-growth", hurt, "median ratio of ERGAS", caption, threshold=1, names=steady)
-    report.effects("pan-ranks", held, "Spearman's ρ of ERGAS", caption, names=steady)
+    report.say(
+        "The realistic PAN multiplies the median method's ERGAS by {factor}. Between the two "
+        "rankings, Spearman's ρ is {rho}.",
+        factor=growth(*by_model.values()).text(),
+        rho=agreement(*by_model.values()).text(),
+    )
 
 # %% [markdown]
 # ## Does the gap appear?
