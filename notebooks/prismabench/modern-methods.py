@@ -233,7 +233,8 @@ report.effects(
 # ## Which flaw hurts which method?
 #
 # Now the instrument changes, and no method is told. The flaws are those of the
-# [stress tests](stress-tests.ipynb), and their sizes are our choice.
+# [stress tests](stress-tests.ipynb), and their sizes are our choice. A run tries those that
+# `flaws` names, which by default are the first two.
 #
 # - **Mismatch:** the blur is half as wide again, and half of the PAN's light is infrared.
 # - **Shift:** the cube lies half of one of its pixels off the PAN, along both axes.
@@ -289,9 +290,8 @@ for name, sizes, what in (
 
 # %% tags=["bookkeeping"]
 moved = flawed["shift"](scene)
-shown = [
-    name for name in field if name != "EXP" and pd.notna(tables["ideal"][name].get(scene.name))
-]
+finished = tables.get("shift", tables["ideal"])
+shown = [name for name in field if name != "EXP" and pd.notna(finished[name].get(scene.name))]
 if cubes := {name: studies.Trial(moved, field[name], **running).fused for name in shown}:
     report.compare_cubes(cubes, moved, "{name}, with the cube shifted.", name=scene.name)
 

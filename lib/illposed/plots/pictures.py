@@ -85,7 +85,7 @@ def images(
 
 
 def slider(label: str, frames: Mapping[Any, list[hv.Element]]) -> list[hv.HoloMap]:
-    """A row of panels for each position of a slider. Print shows the first.
+    """A row of panels for each position of a slider. Without scripts, the first is shown.
 
     Args:
         label: The slider's.
