@@ -1,19 +1,29 @@
 # %% [markdown]
-# # Inverse problems: a primer
+# # Why can a measurement not simply be undone?
 #
-# An instrument turns a scene into numbers, and loses something on the way. This chapter shows what
-# is lost, why no algorithm can simply get it back, and what both papers put in its place.
-#
-# > **The papers say** that their problems are ill-posed: PRISMABench in §1, and TRUST in §1 and §2.
-# > This chapter shows what that means.
-# >
-# > **You will learn** what a forward model is, the two ways in which undoing one goes wrong, and
-# > how a [prior](terms.md#Prior) helps. You need only matrices and a little NumPy. **Running
-# > time:** about 15 seconds.
+# An instrument turns a scene into numbers, and loses something on the way. Both papers in this book
+# try to get the scene back. This primer shows what they are up against.
 
-# %% tags=["parameters"]
+# %% [markdown]
+# > **The papers say** that their problems are ill-posed: PRISMABench in §1, and TRUST in §1 and §2.
+# >
+# > **You will learn** the two ways in which undoing a measurement goes wrong, and how a
+# > [prior](terms.md#Prior) helps. You need only matrices and a little NumPy. **Running time:**
+# > about 15 seconds.
+
+# %% tags=["main-parameters"]
+noise: float = 0.002  # added to the blurred picture, whose values run from 0 to 1 {0..1}
+data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat", "rotterdam"]
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
+seed: int = 0  # of every random choice {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `noise` to `0.02`. The best deblurred picture gets softer and its score falls,
+# because more of the fine detail has sunk below the noise.
+
+# %% tags=["parameters"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -23,11 +33,7 @@ nodata: str = ""  # the fill value, for files that do not state it; or none {@no
 variable: str = ""  # the arrays' names in a file: CUBE, or CUBE,PAN, or CUBE,PAN,TRUTH
 wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
-ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
-data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
-noise: float = 0.002  # added to the blurred picture, whose values run from 0 to 1 {0..1}
 device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
-seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
 
@@ -43,38 +49,32 @@ reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset"
 reading |= {"bands": bands, "nodata": nodata, "variable": variable}
 reading["align"] = False  # each method is judged as published
 chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=sensor, ratio=ratio)
-if notes := chosen.first().notes:
-    report.note("**{name}.** {notes}", name=chosen.names[0], notes=" ".join(notes))
+report.describe_scenes(chosen)
 
 # %% [markdown]
 # ## What does an instrument do?
 #
-# Write the scene as a long vector $x$, and what the instrument records as $y$. For most
-# instruments the step from one to the other is linear:
+# Write the scene as a long vector $x$, and what the instrument records as $y$. For most instruments
+# the step from one to the other is a product with a matrix $A$, the
+# *[operator](terms.md#Operator)*, plus some noise $n$:
 #
 # $$y = A x + n$$
 #
-# $A$ is the *[operator](terms.md#Operator)* and $n$ is noise. Computing $y$ from $x$ is easy. The
-# *inverse problem* is to find $x$ from $y$. It is called *ill-posed* if there are many answers, or
-# if the answer jumps when $y$ barely changes. The two papers start from different knowledge:
+# Computing $y$ from $x$ is easy. The *inverse problem* is to find $x$ from $y$. It is called
+# *ill-posed* if there are many answers, or if the answer jumps when $y$ barely changes.
 #
-# | | Unknown | Observed | The operator |
-# |---|---|---|---|
-# | PRISMABench | a sharp cube $X$ | a coarse cube $Y$, a sharp grey image $P$ | is roughly known |
-# | TRUST | an image $x$ | a scrambled image $y$ | is unknown; there are examples $(y, x)$ |
-#
-# A *[cube](terms.md#Cube)* is an image with many colour bands. In later chapters, $F$ and $\hat x$
-# are estimates of $X$ and $x$.
-#
-# ### Pansharpening
-#
-# A *hyperspectral* ([HS](terms.md#HS)) camera splits light into a hundred or more *bands*. Each
-# band gets few photons, so its pixels must be large. A *panchromatic* ([PAN](terms.md#PAN)) camera
-# beside it pools the visible light into one band, and can afford pixels $R$ times smaller on a
-# side. With $\mathcal B$ for blur, $\mathcal D$ for keeping one pixel in $R$, and $\mathcal R$ for
-# a weighted mean of bands:
+# **PRISMABench** is about two cameras on a satellite. One splits light into many colours, called
+# *bands*. Each band gets few photons, so its pixels must be large, and it records a coarse
+# *[cube](terms.md#Cube)* $Y$. The other camera pools all visible light, and records one sharp grey
+# image $P$, the *panchromatic* image or [PAN](terms.md#PAN). We want the sharp cube $X$ that
+# neither has seen:
 #
 # $$Y = \mathcal D(\mathcal B(X)), \qquad P = \mathcal R(X)$$
+#
+# This is **PRISMABench Eq. 1**. $\mathcal B$ blurs, $\mathcal D$ keeps one pixel in every few, and
+# $\mathcal R$ takes a weighted mean of the bands. Making $X$ from $Y$ and $P$ is called
+# *pansharpening*, and the result a *fusion*. In the code, `ps` is this book's library for that, and
+# `ps.degrade` applies $\mathcal B$ and $\mathcal D$ as the scene's sensor would.
 
 # %%
 scene = studies.with_truth(chosen.first())
@@ -95,10 +95,9 @@ report.figure(
 )
 
 # %% [markdown]
-# ### Scrambled patches
-#
-# TRUST's simplest instrument multiplies every 16×16 patch of a picture by one fixed matrix with
-# orthonormal rows. Keeping 64 of its 256 rows leaves a quarter of the numbers.
+# **TRUST** is about instruments whose $A$ is unknown, so that one has only examples of $x$ and $y$.
+# Its simplest one cuts a picture into patches of 16×16 pixels. It replaces each patch by 64 random
+# weighted sums of its 256 pixels.
 
 # %%
 photos = report.pictured(recovery.load_task("photos", data, size=96, pairs=14))
@@ -115,12 +114,14 @@ report.figure(
 )
 
 # %% [markdown]
-# ## Why not undo it? There are many answers
+# ## First trouble: there are many answers
 #
-# With fewer measurements than unknowns, some patterns $z$ give $Az = 0$. They form the *null
-# space* of $A$. Add any of them to the scene, and the instrument reports exactly the same thing.
-# For orthonormal rows, $A^\top A x$ is the part of $x$ that is seen. So we can keep that part, and
-# take all the rest from another picture.
+# With fewer measurements than unknowns, some patterns $z$ give $Az = 0$. They form the *[null
+# space](terms.md#Null-space)* of $A$. Add any of them to the scene, and the instrument reports
+# exactly the same numbers.
+#
+# The rows of this $A$ have length 1 and are at right angles, so $A^\top A x$ is the part of $x$
+# that the instrument sees. We keep that part, and take all the rest from another picture.
 
 
 # %%
@@ -144,19 +145,22 @@ report.figure(
 )
 
 # %% [markdown]
-# No test on $y$ can tell these two apart. We prefer the first only because we know what
-# photographs look like. That knowledge is called a *prior*, and every method in this book has one,
-# written down or learned.
+# No test on $y$ can tell the picture from the impostor. We prefer the first only because we know
+# what photographs look like. That knowledge is called a *prior*, and every method in this book has
+# one, written down or learned.
 #
-# ## Why not undo it? Noise grows
+# ## Second trouble: noise grows
 #
-# A blur multiplies each spatial frequency $f$ by a number $H(f)$, which is tiny for fine detail.
-# Dividing by $H$ undoes the blur, and multiplies the noise by $1/H$. *Tikhonov regularisation*,
-# which statisticians call *[ridge regression](terms.md#Ridge-regression)*, gives up on the
-# frequencies that are too faint:
+# Any picture is a sum of waves, and $y(f)$ says how much of the wave of frequency $f$ it holds.
+# `np.fft.fft2` computes that. A blur multiplies each wave by a number $H(f)$, which is tiny for
+# fine detail. Dividing by $H$ undoes the blur, but multiplies the noise by $1/H$. *[Ridge
+# regression](terms.md#Ridge-regression)* adds a small penalty $\lambda$, and so gives up on the
+# waves that are too faint:
 #
-# $$\hat x = \arg\min_x \|y - Ax\|^2 + \lambda \|x\|^2, \qquad \hat x(f)
-# = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
+# $$\hat x(f) = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
+#
+# The hat marks an estimate. We score it by its [PSNR](terms.md#PSNR), which is $-10 \log_{10}$ of
+# the mean squared error, in decibels (dB). Higher is better, and every 3 dB halve that error.
 
 # %%
 sharp = picture[0, 0].double().numpy()
@@ -172,47 +176,45 @@ def deblur(y, penalty):
 
 
 # %% tags=["bookkeeping"]
-penalties = [10.0**power for power in range(-9, 1)]
-estimates = {penalty: deblur(y, penalty) for penalty in penalties}
-frames = {f"{k:g}": [plots.image(v, f"λ = {k:g}", (0, 1), width=240)] for k, v in estimates.items()}
+estimates = {penalty: deblur(y, penalty) for penalty in (10.0**power for power in range(-9, 1))}
+quality = pd.Series({k: recovery.score(v, sharp).PSNR for k, v in estimates.items()})
+titles = {k: f"λ = {k:g}: {quality[k]:.1f} dB" for k in estimates}
+frames = {f"{k:g}": [plots.image(estimates[k], titles[k], (0, 1))] for k in estimates}
 report.figure(
-    [*plots.images({"x": sharp, "y": y}, (0, 1), width=240), *plots.slider("λ", frames)],
-    "Move the slider. A small λ trusts the data too much, and a large one too little.",
+    [*plots.images({"x": sharp, "y, blurred": y}, (0, 1)), *plots.slider("λ", frames)],
+    "With a tiny λ the picture drowns in noise that cannot even be seen in y. A large one leaves "
+    "it dim and blurred.",
     taken_from=photos,
 )
 
 # %% [markdown]
-# With a tiny $\lambda$ the picture drowns in noise that could not even be seen in $y$. With a large
-# one it stays blurred. To choose between them we need a score. [PSNR](terms.md#PSNR) is
-# $-10 \log_{10}$ of the mean squared error, for values between 0 and 1, and every 3 dB halve that
-# error.
-
-# %% tags=["bookkeeping"]
-quality = pd.Series({k: recovery.score(v, sharp).PSNR for k, v in estimates.items()}, name="PSNR")
-report.figure(plots.lines(quality.rename_axis("λ").to_frame(), "PSNR (dB)", logx=True))
-
-# %% [markdown]
-# Notice that we chose $\lambda$ by looking at the true picture. In real use there is none, and
-# then even *judging* a result is ill-posed. That is PRISMABench's subject. TRUST's is what to do
+# We can choose the best $\lambda$ only because we have the true picture. In real use there is none,
+# and then even *judging* a result is hard. That is PRISMABench's subject. TRUST's is what to do
 # when $A$ is unknown too.
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.say(
-    "An operator that keeps a quarter of the numbers gave two different pictures the same "
-    "measurements, to within {gap:.0e}. Undoing a blur with almost no penalty gave {low:.0f} dB, "
-    "and with the best one, λ = {best:g}, {top:.1f} dB. Both times only a prior could choose.",
-    gap=gap,
-    best=quality.idxmax(),
-    top=quality.max(),
-    low=quality.iloc[0],
+# %% tags=["opening"]
+stages = {"the scene": sharp, "its blurred measurement": y}
+stages["the blur undone"] = estimates[quality.index[0]]
+stages["undone with a prior"] = estimates[quality.idxmax()]
+report.figure(
+    plots.images(stages, (0, 1), width=215), "Two ways to undo a blur.", taken_from=photos
+)
+report.sum_up(
+    "A measurement forgets things: two quite different pictures gave our instrument the same "
+    "numbers.",
+    "It also holds noise, which undoing a blur magnifies: doing so almost exactly gave "
+    "{factor:.3g} times the error of a more careful estimate.",
+    "Every method must therefore assume something about what pictures look like, and where that "
+    "assumption is wrong, so is its result.",
+    factor=10 ** ((quality.max() - quality.iloc[0]) / 20),
 )
 
 # %% [markdown]
-# **Read on.** [Judging a fusion](prismabench/metrics.ipynb) starts the first paper, and [Scrambled
-# photographs](trust-paper/trust-photos.ipynb) the second. [Bertero and
+# **Read on.** [The next chapter](prismabench/scene-selection.ipynb) starts the first paper, and
+# [the one on attention](trust-paper/attention-bound.ipynb) the second. [Bertero and
 # Boccacci](references.md#Bertero-1998) give the theory.
 
 # %% [markdown]
@@ -264,12 +266,8 @@ with report.answer():
         for n in (noise, 10 * noise)
     ]
     report.say(
-        "From {before:.1g} to {after:.1g}, a factor of {factor:.0f}. The best λ is the noise's "
-        "power "
-        "over the signal's, at the frequency where the blur lets the signal sink into the noise. "
-        "The "
-        "noise's power grows 100 times. But that frequency falls, and pictures are stronger at low "
-        "frequencies, which takes some of it back.",
+        "From {before:.1g} to {after:.1g}, a factor of {factor:.0f}. With more noise, more of the "
+        "faint waves must be given up.",
         before=best[0],
         after=best[1],
         factor=best[1] / best[0],

@@ -96,6 +96,11 @@ class Effect:
             basis += ", too few for an interval"
         return f"{self.mean:{form}}{suffix} ({basis})"
 
+    def brief(self, form: str = ".2f", suffix: str = "") -> str:
+        """Such as "+0.31 dB (+0.12 to +0.50)", for a list in which `text` would be too long."""
+        ends = f" ({self.low:{form}} to {self.high:{form}})" if self.interval else ""
+        return f"{self.mean:{form}}{suffix}{ends}" if len(self) else self.text()
+
 
 def effect(
     values: pd.Series | pd.DataFrame | Mapping,

@@ -1,21 +1,38 @@
 # %% [markdown]
-# # The methods
+# # Which fusion method is best?
 #
-# The paper's six methods, and the others behind its rank analysis, written from their formulas and
-# run under both protocols. You can add your own.
-#
+# Many methods join a satellite's coarse colour image and its sharp grey one. We build one from each
+# of four families, and then rank them all on one leaderboard, beside the paper's six.
+
+# %% [markdown]
 # > **The paper says** that among its six methods no one wins everywhere: ρ-PNN keeps the colours
 # > best, R-PNN has the best overall score, and MF follows the [PAN](../terms.md#PAN) most closely
 # > (§5.1, Tables 2, 4 and 5).
 # >
-# > **You will learn** how the four families of methods work, how they compare, and when a network
-# > has trained enough. **Running time:** under a minute.
+# > **You will learn** how the four families of methods work, how they compare, and how to add your
+# > own. **Running time:** under a minute.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat"]
-max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
+# the methods to compare: names, or your own as FILE.py:NAME {@fusion}
+methods: list[str] = [
+    "HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP",
+    "MTF-GLP-FS", "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "HyperPNN", "Hyper-DSNet",
+    "Regression", "Consistent",
+]  # fmt: skip
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
+# how a missing PAN is simulated {ideal, response, noise, blur, realistic}
+pan_model: str = "ideal"
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `pan_model` to `realistic`. The simulated PAN gets a blur and noise, so look
+# which methods fall on the leaderboard.
+
+# %% tags=["parameters"]
+max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
 band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
 bands: str = ""  # the bands to use, by number from 1 or by name, as in 1-7,9 {@bands}
@@ -23,16 +40,7 @@ nodata: str = ""  # the fill value, for files that do not state it; or none {@no
 variable: str = ""  # the arrays' names in a file: CUBE, or CUBE,PAN, or CUBE,PAN,TRUTH
 wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
-ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
-# how a missing PAN is simulated {ideal, response, noise, blur, realistic}
-pan_model: str = "ideal"
-# the methods to compare: names, or your own as FILE.py:NAME {@fusion}
-methods: list[str] = [
-    "HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP",
-    "MTF-GLP-FS", "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "HyperPNN", "Hyper-DSNet",
-]  # fmt: skip
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
-network_steps: int = 200  # the budget of each network that trains in this run {1..}
 retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
@@ -57,7 +65,7 @@ reading["align"] = False  # each method is judged as published
 chosen = ps.load_scenes(scenes, **reading, wavelengths=wavelengths, sensor=sensor, ratio=ratio)
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
 running["pretrained"] = not retrain
-budget = "published schedules" if published else f"at most {network_steps:,} steps of training"
+budget = "the published schedules" if published else f"at most {network_steps:,} steps"
 report.describe_scenes(chosen)
 part = studies.with_truth(chosen.first()).middle()
 middle = len(part.hs) // 2
@@ -70,33 +78,6 @@ def agrees(F, method, **options):
     return np.std(F.numpy() - theirs) <= 0.02 * detail + 1e-4 * np.abs(theirs).mean()
 
 
-def show(F, caption, **maps):
-    panels = [plots.image(image, title, width=240) for title, image in maps.items()]
-    report.figure(
-        [*panels, plots.image(studies.false_colour(F.detach(), part), "F", width=240)],
-        caption,
-        taken_from=part,
-    )
-
-
-# %% [markdown]
-# ## Where does the detail come from?
-#
-# Most methods start from $E$, the [cube](../terms.md#Cube) interpolated to the PAN's grid, and add
-# detail:
-#
-# $$F_b = E_b + g_b \, (P - I)$$
-#
-# $I$ is what the PAN would look like without its fine detail, and the gain $g_b$ says how much band
-# $b$ should get. The four families of methods differ in where they get these from. We build one of
-# each, on the middle of the first scene.
-
-# %%
-Y, P = torch.from_numpy(part.hs.values), torch.from_numpy(part.pan.values)
-R, G, phase = part.ratio, part.sensor.mtf_gain, part.phase
-E = ps.interpolate(Y, R, phase)  # (band, y, x)
-
-
 def cov(images, image):
     """Of each band with one image, shaped to multiply a cube."""
     first, second = (v - v.mean(dim=(-2, -1), keepdim=True) for v in (images, image))
@@ -104,14 +85,49 @@ def cov(images, image):
 
 
 # %% [markdown]
-# ### Component substitution
+# ## Where does the detail come from?
 #
-# $I$ is built from the bands. **GSA** takes the mixture that best imitates the PAN on the coarse
-# grid, and gives each band as much detail as it has in common with that mixture:
+# The inputs are a coarse [cube](../terms.md#Cube) $Y$ of many bands and the sharp grey PAN $P$.
+# Most methods first enlarge the cube to the PAN's size, which gives the blurry $E$. Then they add
+# detail to each band $b$:
 #
-# $$I = \sum_b w_b E_b + w_0, \qquad g_b = \frac{\operatorname{cov}(E_b, I)}{\operatorname{var} I}$$
+# $$F_b = E_b + g_b \, (P - I)$$
+#
+# $I$ is what the PAN would look like without its fine detail, so $P - I$ is that detail. The gain
+# $g_b$ says how much of it the band gets. The families differ in where they get $I$ and $g$.
+#
+# **Multiresolution analysis** makes $I$ by blurring the PAN as the colour camera would. A band's
+# gain is large if it varies together with the PAN, which their covariance measures. This is the
+# method MTF-GLP-FS:
 
 # %%
+Y, P = torch.from_numpy(part.hs.values), torch.from_numpy(part.pan.values)
+R, G, phase = part.ratio, part.sensor.mtf_gain, part.phase  # the sensor's grid and blur
+E = ps.interpolate(Y, R, phase)  # (band, y, x)
+
+seen = ps.degrade(P, R, G, phase)  # the PAN, as coarse as the cube
+I = ps.interpolate(seen, R, phase)
+shrunk = ps.restrict(P, R, phase)  # covariances are cheaper on the coarse grid
+g = cov(Y, shrunk) / cov(seen, shrunk)
+by_hand = {"multiresolution": E + g * (P - I)}
+
+assert agrees(by_hand["multiresolution"], "MTF-GLP-FS")
+
+# %% [markdown]
+# **Component substitution** makes $I$ from the cube instead, as the mixture of bands that best
+# imitates the PAN. GSA and BT-H are of this kind. They bear a shift between the two cameras better,
+# but change the colours more.
+#
+# **Model-based methods**, such as TV and HySURE, search for a cube that explains both inputs. Many
+# cubes do, so they add a [prior](../terms.md#Prior), such as a liking for flat areas with sharp
+# borders.
+#
+# **[Networks](../terms.md#Network)** are functions with many adjustable numbers, which are tuned
+# step by step until they draw good detail. *Supervised* ones, such as HSpeNet, learn from examples
+# with a truth. *Zero-shot* ones, such as R-PNN and ρ-PNN, train on the pair itself, one band after
+# another. They are rewarded for the very scores that will judge them.
+
+# %% tags=["evidence"]
 order = 8 * int(np.ceil(np.log2(R)))  # GSA smooths the PAN with a binomial filter
 taps = stats.binom.pmf(np.arange(order + 1), order, 0.5)
 coarse_pan = ps.sample(torch.from_numpy(ndimage.convolve(P, np.outer(taps, taps))), R, phase)
@@ -123,47 +139,10 @@ w = (
 I_coarse = torch.einsum("b,byx->yx", w, Y)
 I = ps.interpolate(I_coarse - I_coarse.mean(), R, phase) + P.mean()
 g = cov(Y, I_coarse) / cov(I_coarse, I_coarse)
-F = E + g * (P - I)
+by_hand["substitution"] = E + g * (P - I)
+assert agrees(by_hand["substitution"], "GSA")
 
-assert agrees(F, "GSA")
-show(F, "Component substitution.", I=I, **{"P − I": P - I})
-
-# %% [markdown]
-# $P - I$ holds the edges that the cube lacks. It also holds whatever the two cameras disagree on,
-# and that shifts the colours.
-#
-# ### Multiresolution analysis
-#
-# $I$ is the PAN itself, as the [HS](../terms.md#HS) sensor would see it: degraded, and interpolated
-# again. **MTF-GLP-FS** calls it $P_L$, and takes
-#
-# $$g_b = \frac{\operatorname{cov}(E_b, P)}{\operatorname{cov}(P_L, P)}$$
-
-# %%
-seen = ps.degrade(P, R, G, phase)
-P_L = ps.interpolate(seen, R, phase)
-
-shrunk = ps.restrict(P, R, phase)  # covariances are cheaper on the coarse grid
-g = cov(Y, shrunk) / cov(seen, shrunk)
-F = E + g * (P - P_L)
-
-assert agrees(F, "MTF-GLP-FS")
-show(F, "Multiresolution analysis.", P_L=P_L, **{"P − P_L": P - P_L})
-
-# %% [markdown]
-# This detail comes from one camera alone, so the colours are safer. But if the two images are not
-# aligned, its edges land beside the cube's, as ghosts.
-#
-# ### Model-based methods
-#
-# These search for a cube that explains both observations. **TV** adds a [prior](../terms.md#Prior)
-# that prefers flat areas with sharp borders, the *total variation* $\|\nabla F\|_1$:
-#
-# $$\min_F\; \|Y - \mathcal D F\|^2 + \Big\|P - \sum_b w_b F_b\Big\|^2 + \lambda \|\nabla F\|_1$$
-#
-# Without the prior, that is plain gradient descent from a black cube.
-
-# %%
+# Model-based, without a prior: gradient descent on the misfit to both inputs.
 w = (Y * seen).sum(dim=(1, 2), keepdim=True).clamp_min(0)
 w = w / w.sum()
 pan = P * (w * Y).sum(dim=0).mean() / seen.mean()  # in the cube's units
@@ -177,33 +156,16 @@ def descend(F, steps):
     return F
 
 
-F = descend(torch.zeros_like(E), 50)
-
-# The library's first step smooths, however small λ is, so the check starts after it.
+by_hand["model-based, no prior"] = descend(torch.zeros_like(E), 50)
+# The library's first step smooths, however weak its prior is, so the check starts after it.
 first = ps.fuse(part, "TV", device=device, variation=1e-12, iterations=1).values
 assert agrees(descend(torch.from_numpy(first), 49), "TV", variation=1e-12)
-show(F, "Model-based, without a prior.", P=P)
 
-# %% [markdown]
-# $F$ is sharp, but look at its colours. Each band gets detail in proportion to $w_b$, whether or
-# not it has any there. The two observations cannot tell; only a prior can.
-#
-# ### Networks
-#
-# A network learns the detail. *Supervised* ones learn from examples with a truth: from other sites
-# with the same bands or, failing that, from the scene one scale down, where the observed cube is
-# the truth. *Zero-shot* ones train on the pair itself, with a loss made from the indices that need
-# no truth. Here is a small one for a single band, with the loss of **R-PNN**:
-#
-# $$F = E + \text{net}(E, P), \qquad \mathcal L = \operatorname{mean} |\mathcal D \mathcal B F -
-# Y| + \beta\, D_\rho(F, P)$$
-
-# %%
+# A zero-shot network for one band, with the loss of R-PNN.
 y, e = ((v[middle] - Y[middle].mean()) / (Y[middle].std() + 1e-20) for v in (Y, E))
 inputs = torch.stack([e, (P - P.mean()) / P.std()])
 net = nn.Sequential(nn.Conv2d(2, 8, 5, padding=2), nn.ReLU(), nn.Conv2d(8, 1, 5, padding=2))
 optimiser = torch.optim.Adam(net.parameters(), 0.01)
-
 for _ in range(min(100, network_steps)):
     f = e + net(inputs)[0]
     spectral = (ps.degrade(f, R, G, phase) - y).abs().mean()
@@ -212,34 +174,188 @@ for _ in range(min(100, network_steps)):
     (spectral + 0.25 * spatial).backward()
     optimiser.step()
 
-theirs = ps.score(f.detach()[None], part.select_bands([middle]), "D_rho", border="replicate")
-assert np.isclose(spatial.item(), theirs.D_rho, atol=0.02)
+colours = {name: studies.false_colour(F, part) for name, F in ({"E": E} | by_hand).items()}
 report.figure(
-    plots.images({"E": e, "F": f.detach()}, width=240),
-    "One band, before and after.",
+    [plots.image(v, n, width=170) for n, v in (colours | {"network, one band": f}).items()],
+    "The enlarged cube, and one fusion of each family, written out in this notebook.",
     taken_from=part,
 )
 
 # %% [markdown]
-# The band has taken on the PAN's texture, and no truth was used. Note what it was trained on: the
-# very indices that will judge it.
+# ## The leaderboard
 #
-# The library has these four, and their relatives.
+# Every method now fuses every [scene](../terms.md#Scene). Its error is [ERGAS](../terms.md#ERGAS),
+# which needs a truth. A real pair has none, so it is first blurred and shrunk, and the observed
+# cube serves as the truth ([RR](../terms.md#RR)). We divide each error by that of
+# [EXP](../terms.md#EXP), plain enlargement, since some scenes are far harder than others. Below 1,
+# a method helps.
+#
+# The real pairs are also fused as they are ([FR](../terms.md#FR)), and scored by
+# [QNR](../terms.md#QNR) and the paper's
+# [$D_\rho^{\mathrm{PAN}}$](../terms.md#Correlation-distortion), which need no truth. [The last
+# chapter](metrics.ipynb) shows how those can mislead.
+
+# %% tags=["evidence"]
+listed = ps.find_methods(methods).values()
+found = studies.run(
+    chosen, listed, [studies.scores, studies.curves], studies.PROTOCOLS,
+    indices=indices, scheduler=scheduler, **running,
+)  # fmt: skip
+assert found.rows.D_lambda.dropna().between(-1e-4, 1).all()
+plain = studies.run(chosen, ["EXP"], conditions={"RR": studies.with_truth}, **running)
+shares = found.table("ERGAS").div(plain.table("ERGAS").EXP[found.scenes], axis=0)
+
+
+def mean_ranks(results, names):
+    """Only the methods that ran on all these scenes are ranked, so every rank means the same."""
+    complete = results.summary(names).index
+    each = [studies.losses(results.summary([name]).reindex(complete)).rank() for name in names]
+    return pd.concat(each).groupby(level=0, sort=False).mean().dropna(axis=1, how="all")
+
+
+def pooled(names):
+    """The geometric mean over sites, of the methods that finished on all these scenes."""
+    complete = shares.loc[names].dropna(how="all").dropna(axis=1)
+    return pd.Series({m: effect(v, chosen.sites, ratio=True).mean for m, v in complete.items()})
+
+
+is_simulated = chosen.facts().simulated[found.scenes]
+kinds = {"real": ~is_simulated, "simulated": is_simulated}
+kinds = {kind: list(mask.index[mask]) for kind, mask in kinds.items() if mask.any()}
+places = {kind: mean_ranks(found, names).add_prefix("rank by ") for kind, names in kinds.items()}
+kind, compared = next(iter(kinds.items()))  # the real pairs, if there are any
+
+board = pd.DataFrame({"family": {m.name: m.family for m in listed}, "error": pooled(found.scenes)})
+for label, names in kinds.items() if len(kinds) > 1 else ():
+    board[f"error, {label} PAN"] = pooled(names)
+board = board.join(places[kind].filter(["rank by QNR", "rank by D_rho_PAN"]))
+board = board.join(found.summary().seconds).sort_values("error").rename_axis("method")
 
 # %% tags=["bookkeeping"]
-listed = ps.find_methods(methods).values()
+report.left_out(found.failures)
+report.table(
+    "leaderboard",
+    board,
+    "The error as a share of plain enlargement's, over {count}. A network that trains in this "
+    "run gets {budget}. The ranks are means over the pairs with a {kind} PAN, where 1 is best. "
+    "{absent}",
+    digits=2,
+    best={column: False for column in board if column.startswith(("error", "rank"))},
+    count=counted(len(found.scenes), "scene"),
+    budget=budget,
+    kind=kind,
+    absent="Not in this run, but in the profile “thorough”: " + ", ".join(absent) + "."
+    if (absent := [name for name in ps.METHODS if name not in board.index])
+    else "",
+)
 about = pd.DataFrame({m.name: {"family": m.family, "after": m.citation} for m in listed}).T
-report.table("methods", about.rename_axis("method"), "The methods of this run.")
-report.source(*(ps.METHODS[name] for name in ("GSA", "BT-H", "MTF-GLP-FS", "MF")))
+caption = "The methods of this run, which by default include the six of **PRISMABench Table 4**."
+report.table("methods", about.rename_axis("method"), caption, folded="Who made each method")
+for label, table in places.items():
+    caption, title = "The mean rank over {names}; 1 is best.", f"Ranks by every index, {label} PAN"
+    report.table(f"ranks-{label}", table, caption, digits=1, folded=title, names=kinds[label])
+caption = "The plain mean over those of {names} that allow each index."
+report.score_table("average", found.summary(), caption, folded="Mean scores", names=found.scenes)
+each = pd.concat({name: found.summary([name]) for name in found.scenes}, names=["scene"])
+ways = found.directions
+report.table("scenes", each, digits=4, higher_is_better=ways, folded="Scores on each scene")
+
+report.describe_training(found)
+networks = found.rows[found.rows.index.isin([m.name for m in listed if m.is_network], "method")]
+if len(networks):
+    report.note(
+        "Of the networks' {runs}, {done} had finished learning. In the rest, the second half of "
+        "the training still gained 5% or more, so they might rank higher with more of it.",
+        done=int(networks.converged.sum()),
+        runs=counted(len(networks), "run"),
+    )
+    runs = networks.filter(["steps", "converged", "why_not_converged"]).dropna(axis=1, how="all")
+    caption = "For stored weights, the steps are those of their own, earlier training."
+    report.table("convergence", runs, caption, folded="Each network's training")
+scene, histories = chosen.first(), found.rows.get("history", pd.Series()).dropna()
+if own := [
+    plots.lines(history.set_index(history.get("step", history.index))[["loss"]], "loss", name)
+    for (*run, name), history in histories.items()
+    if run == ["FR", scene.name] and name not in ps.METHODS and "loss" in history and len(history)
+]:
+    report.figure(own, "How your own methods trained on {scene}.", scene=scene.name)
 
 # %% [markdown]
-# ## Add your own
+# [Consistent](../terms.md#Consistent) is our own method. Its constants were fitted on six of the
+# open scenes, which flatters it here; [its chapter](better-fusion.ipynb#Which-method-for-my-scene?)
+# tests it on the others, and says which method to use on a scene of yours. Before you trust any
+# score, look at the result:
+
+# %% tags=["bookkeeping"]
+theirs = ["HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN"]
+entries, ran = ps.find_methods(methods), found["FR"].index
+finished = [name for name in board.index if (scene.name, name) in ran]
+shown = [n for n in finished if n in (finished[0], *theirs, "EXP") or n not in ps.METHODS]
+viewed = scene
+if np.prod(scene.shape) * len(shown) > 2**28:  # too much to hold, so a part is fused again
+    viewed, shown = scene.middle(64), [name for name in shown if not entries[name].is_slow]
+cubes = {name: studies.Trial(viewed, entries[name], **running).fused for name in shown}
+if cubes:
+    report.compare_cubes(cubes, viewed, "{name}.", name=scene.name)
+
+# %% [markdown]
+# ## Do the paper's winners win here?
 #
-# A method is a function from a scene to a `(band, y, x)` array. It gets no reference. This one
-# gives every band the same relative detail. Edit it, and it appears in every table below.
+# The paper names a winner among its six methods for each of three indices. We take each winner's
+# lead over its five rivals, [site](../terms.md#Site) by site. The claim holds if all those leads
+# are above 0, and fails if any is below. With fewer than four sites we give no verdict.
 #
-# Every chapter's `methods` takes such functions, an `nn.Module` with `forward(interpolated, pan)`,
-# or either of them as `"FILE.py:NAME"`. Your own code is never cached.
+# Our pairs mostly have far fewer bands than the paper's. Six of the eleven open real pairs come
+# from Landsat 7, whose noisy PAN may be hard on R-PNN and ρ-PNN. Our MF and HySURE also have faults
+# of the reference code repaired.
+
+# %% tags=["evidence"]
+ours = found.summary(compared)
+printed = {
+    n: report.printed("prismabench", f"table_{n}").rename({"ρ-PNN": "rho-PNN"}) for n in (2, 5)
+}
+for number, label in {2: "PRISMABench Table 2", 5: "PRISMABench Table 5"}.items():
+    table = printed[number]
+    mine = ours.reindex(index=table.index, columns=[*table, "converged"])
+    report.table(
+        f"table-{number}",
+        pd.concat({"paper": table, "ours": mine}, names=["source"]).swaplevel().loc[table.index],
+        "**{label}**, and our plain mean over {names}. The scenes differ, so compare the order.",
+        higher_is_better=found.directions,
+        digits=4,
+        folded=number == 2 and f"{label} beside ours",
+        label=label,
+        names=compared if len(compared) < 4 else f"{len(compared)} pairs with a {kind} PAN",
+    )
+
+winners = {"D_lambda": "rho-PNN", "QNR": "R-PNN", "D_rho_PAN": "MF"}
+said, outcomes, used = [], [], set()
+for index, winner in winners.items():
+    scores = found.table(index).reindex(index=compared, columns=theirs).dropna()
+    scores = scores if ps.INDICES[index].higher_is_better else -scores
+    leads = {n: effect(scores[winner] - scores[n], chosen.sites) for n in theirs if n != winner}
+    outcomes += [lead.exceeds(0, matters=0.002) for lead in leads.values()]
+    rival = min(leads, key=lambda name: np.nan_to_num(leads[name].mean))
+    if len(scores):
+        said.append(f"In {index}, {winner} against {rival}: {leads[rival].brief('+.3f')}.")
+        used |= set(scores.index)
+report.claim(
+    "Of the six methods, rho-PNN has the best D_lambda, R-PNN the best QNR, and MF the best "
+    "D_rho_PAN.",
+    source="PRISMABench Table 5",
+    ours=" ".join([*said, "A minus sign is a loss."])
+    if said
+    else "No scene gave these indices for all six methods.",
+    holds=all_of(*outcomes),
+    **report.fusion_basis(chosen.select(sorted(used)), network_steps, published),
+)
+
+# %% [markdown]
+# ## How do I add my own?
+#
+# A method is a function from a scene to a `(band, y, x)` array. This one gives every band the same
+# relative detail. To put yours on the leaderboard, save it in a file and add `FILE.py:NAME` to
+# `methods`. A PyTorch module with `forward(interpolated, pan)` works too.
 
 
 # %%
@@ -250,331 +366,47 @@ def my_method(scene):
     return E * (1 + 0.5 * (matched - I) / np.nanmean(I))
 
 
-measures = [studies.scores, studies.curves]
-found = studies.run(
-    chosen, [*listed, my_method], measures, studies.PROTOCOLS,
-    indices=indices, scheduler=scheduler, **running,
-)  # fmt: skip
-
-# %% [markdown]
-# ## Which looks right?
-#
-# Before any score, look. Choose two methods, and swipe between them or flip. Then click a pixel on
-# an edge, where the spectra differ most.
-
-# %% tags=["bookkeeping"]
-report.left_out(found.failures)
-report.describe_training(found)
-assert found.rows.D_lambda.dropna().between(-1e-4, 1).all()
-scene, runs = chosen.first(), found.rows.index.droplevel("condition")
-finished = [
-    m for m in ps.find_methods([*listed, my_method]).values() if (scene.name, m.name) in runs
-]
-seen = scene
-if np.prod(scene.shape) * len(finished) > 2**28:  # too much to hold, so a part is fused again
-    seen, finished = scene.middle(64), [m for m in finished if not m.is_slow]
-cubes = {m.name: studies.Trial(seen, m, **running).fused for m in finished}
-if cubes:
-    report.compare_cubes(cubes, seen, "{name}.", name=scene.name)
-
-# %% [markdown]
-# ## Which scores best?
-#
-# A simulated pair has a truth, so one [fusion](../terms.md#Fusion) is scored both ways. A real pair
-# is fused twice: degraded for [RR](../terms.md#RR), and as it is for [FR](../terms.md#FR). ρ-PNN
-# was published with a set of thresholds for each protocol. It gets RR's on every pair that was made
-# from a truth, simulated ones included.
-#
-# [ERGAS](../terms.md#ERGAS) can be ten times larger on one scene than on another, and a plain mean
-# then repeats that scene. So we rank the methods within each scene, and average the ranks.
-
-
-# %%
-def mean_ranks(results, names):
-    """Only the methods that ran on all these scenes are ranked, so every rank means the same."""
-    complete = results.summary(names).index
-    each = [studies.losses(results.summary([name]).reindex(complete)).rank() for name in names]
-    return pd.concat(each).groupby(level=0, sort=False).mean().dropna(axis=1, how="all")
-
-
-is_simulated = chosen.facts().simulated[found.scenes]
-kinds = {"real": ~is_simulated, "simulated": is_simulated}
-kinds = {kind: list(mask.index[mask]) for kind, mask in kinds.items() if mask.any()}
-places = {kind: mean_ranks(found, names) for kind, names in kinds.items()}
-
-# %% tags=["bookkeeping"]
-for kind, names in kinds.items():
-    report.table(
-        f"ranks-{kind}",
-        places[kind],
-        "**Pairs with a {kind} PAN**: the mean rank, where 1 is best, over {names}, with {budget}. "
-        "A scene counts for each index that it allows.",
-        digits=1,
-        best=dict.fromkeys(places[kind], False),
-        kind=kind,
-        names=names,
-        budget=budget,
-    )
-
-# %% tags=["bookkeeping"]
-theirs = ["HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN"]
-for kind, table in places.items():
-    charts = [
-        plots.bars(table[index].dropna().sort_values().rename("mean rank"), index, theirs)
-        for index in ("ERGAS", "QNR")
-        if index in table
-    ]
-    if charts:
-        report.figure(
-            charts, "With a {kind} PAN. The paper's methods are in full colour.", kind=kind
-        )
-
-# %% [markdown]
-# The scores themselves are folded below: their plain mean, and then each scene. `steps` and
-# `seconds` are those of the FR run, and `converged` covers both protocols.
-
-# %% tags=["bookkeeping"]
-report.score_table(
-    "average",
-    found.summary(),
-    "The plain mean over those of {names} that allow each index, with {budget}.",
-    folded="The mean",
-    names=found.scenes,
-    budget=budget,
-)
-for number, name in enumerate(found.scenes, 1):
-    alone = found.summary([name]).assign(scene=name)
-    report.score_table(f"scene-{number}", alone, "**{name}** alone.", folded=name, name=name)
-histories = found.rows.get("history", pd.Series()).dropna()
-if own := [
-    plots.lines(history.set_index(history.get("step", history.index))[["loss"]], "loss", name)
-    for (*run, name), history in histories.items()
-    if run == ["FR", scene.name] and name not in ps.METHODS and "loss" in history and len(history)
-]:
-    report.figure(own, "How your own methods trained on {scene}.", scene=scene.name)
-
-# %% [markdown]
-# ## Have the networks converged?
-#
-# A network has **converged** if the second half of its steps lowered its loss by less than 5%. The
-# loss is checked on fixed pixels, and the learning rate never falls, since that would flatten any
-# curve. For a zero-shot network the fall is a share of interpolation's loss. ρ-PNN must also end
-# nine bands in ten by its own stopping rule. Do not read much into a network that has not
-# converged.
-
-# %% tags=["bookkeeping"]
-networks = [method.name for method in listed if method.is_network]
-fusions = found.rows.reset_index().loc[lambda rows: rows.method.isin(networks)]
-fusions["why not"] = fusions.reindex(columns=["why_not_converged"]).fillna("")
-# Where a scene has a truth, one fusion served both protocols.
-once = fusions.scene.map(chosen.facts().has_truth).astype(bool)
-fusions["run"] = fusions.scene.where(once, fusions.scene + " (" + fusions.condition + ")")
-fusions = fusions.drop_duplicates(["run", "method"])
-if len(fusions):
-    marks = fusions.steps.map("{:,.0f}".format, na_action="ignore").fillna("no training")
-    marks = marks + fusions.converged.map({True: " ✓", False: " ✗"})
-    where = fusions.assign(mark=marks).pivot(index="run", columns="method", values="mark")
-    where = where.reindex(index=fusions.run.unique(), columns=fusions.method.unique())
-    settled = fusions.groupby("method").converged
-    where.loc["converged"] = settled.sum().astype(str) + " of " + settled.size().astype(str)
-    caption = "The steps taken, with {budget}. ✓ marks a run that converged."
-    report.table("convergence", where, caption, budget=budget)
-for method in listed:
-    if (given := method.budget(network_steps, published).get("steps", np.inf)) < network_steps:
-        report.note(
-            "{name} cannot converge on a budget under {least:,} steps, so it got only {given:,}.",
-            name=method.name,
-            least=method.converges_from,
-            given=given,
-        )
-
-# %% tags=["bookkeeping"]
-unsettled = fusions[fusions["why not"] != ""]
-if len(unsettled):
-    reasons = unsettled.set_index(["method", "run"])["why not"].sort_index()
-    report.say("Why {runs} did not converge:", runs=counted(len(reasons), "run"))
-    report.table("not-converged", reasons, "Why not.", folded=len(reasons) > 8)
-by_need = fusions.sort_values("converged", kind="stable")
-more = by_need[by_need.method.isin(theirs) & ~by_need.converged].groupby("method").head(2)
-shown = by_need.index.isin([*by_need.drop_duplicates("method").index, *more.index])
-charts = []
-for row in by_need[shown].sort_values("method").itertuples():
-    history = histories.get((row.condition, row.scene, row.method), pd.DataFrame())
-    if len(history) and "checked" in history:
-        curves = history.set_index("step")[["loss", "checked"]].dropna(axis=1, how="all")
-        curves = curves.rename(columns={"loss": "training", "checked": "on fixed pixels"})
-        charts.append(plots.lines(curves, "loss", f"{row.method}, {row.run}", ylim=(0, None)))
-caption = "Each network's training, on a run that did not converge if it had one. The loss of a "
-caption += "band-wise network jumps from band to band."
-for start in range(0, len(charts), 2):
-    report.figure(charts[start : start + 2], caption if start + 2 >= len(charts) else "")
-
-# %% [markdown]
-# Converged does not mean good. A supervised network without stored weights learns from the observed
-# cube alone, and on a small scene that is a few hundred pixels.
-# So does training help at all? We divide each network's
-# ERGAS by that of plain interpolation.
-
-# %%
-errors = found.table("ERGAS").reindex(columns=["EXP", *theirs[3:]])
-gains = {n: effect(errors[n] / errors.EXP, chosen.sites, ratio=True) for n in theirs[3:]}
-report.effects("against-exp", gains, "ERGAS ÷ interpolation's", threshold=1, logx=True)
-measured = all(map(len, gains.values()))
-for name, gain in gains.items() if measured else ():
-    report.say("{name} has {gain} times the error of interpolation.", name=name, gain=gain.text())
-
-# %% [markdown]
-# ## Do the paper's winners win here?
-#
-# The scenes differ, so compare the order of the methods and not the values. Our MF, HySURE and
-# SR-D also have faults of the reference toolbox repaired; the manual lists them under
-# *Departures*. The paper used real pairs, so we use simulated ones only if there are no others.
-#
-# Six of the eleven open pairs are from Landsat 7, at ratio 2 and with a noisy PAN. R-PNN and ρ-PNN
-# are rewarded for following the PAN, and in crops of two of those pairs they show a strong grain,
-# probably its noise. So these pairs may be harder on them than the paper's.
-
-# %% tags=["bookkeeping"]
-kind, compared = next(iter(kinds.items()))
-ours = found.summary(compared)
-printed = {
-    n: report.printed("prismabench", f"table_{n}").rename({"ρ-PNN": "rho-PNN"}) for n in (2, 5)
-}
-for number, table in printed.items():
-    mine = ours.reindex(index=table.index, columns=[*table, "steps", "converged", "seconds"])
-    report.table(
-        f"table-{number}",
-        pd.concat({"paper": table, "ours": mine}, names=["source"]).swaplevel().loc[table.index],
-        "The paper's Table {number}, and our plain mean over those of {names} that allow an index.",
-        higher_is_better=found.directions,
-        digits=4,
-        number=number,
-        names=compared,
-    )
-counts = chosen.facts().bands[compared]
+mine = ps.score(my_method(part), part, ["ERGAS", "QNR"], device=device).dropna()
 report.say(
-    "The claims below rest on {pairs} with a {kind} PAN; {many} had over 20 bands in this run.",
-    pairs=counted(len(compared), "pair"),
-    kind=kind,
-    many=(counts > 20).sum() or "none",
+    "It scores {scores}.", scores=[f"{value:.3f} in {index}" for index, value in mine.items()]
 )
 
-# %% [markdown]
-# Table 5 has a winner for each index. We take the winner's lead over each of its five rivals, site
-# by site. In our reading the claim holds if all five leads are above 0, and fails if any is below.
-
-
-# %%
-def leads_of(index, winner):
-    scores = found.table(index).reindex(index=compared, columns=theirs).dropna()
-    sign = 1 if ps.INDICES[index].higher_is_better else -1
-    rivals = scores.drop(columns=winner)
-    leads = {name: effect(sign * (scores[winner] - rivals[name]), chosen.sites) for name in rivals}
-    label = f"{winner}'s lead in {index}"
-    caption = f"{winner} against each rival. Above 0, it has the better {index}."
-    report.effects(f"lead-{index}", leads, label, caption, threshold=0, digits=4)
-    return scores.index, leads
-
-
-winners = {"D_lambda": "rho-PNN", "QNR": "R-PNN", "D_rho_PAN": "MF"}
-judged = {index: leads_of(index, winner) for index, winner in winners.items()}
-
-# %%
-said, outcomes, used = [], [], set()
-for index, (names, leads) in judged.items():
-    outcomes += [lead.exceeds(0, matters=0.002) for lead in leads.values()]
-    rival = min(leads, key=lambda name: np.nan_to_num(leads[name].mean))
-    if len(names):
-        said.append(
-            f"{winners[index]}'s margin over {rival} in {index}: {leads[rival].text('+.4f')}."
-        )
-        used |= set(names)
-report.claim(
-    "Of the six methods, rho-PNN has the best D_lambda, R-PNN the best QNR, and MF the best "
-    "D_rho_PAN.",
-    source="PRISMABench Table 5",
-    theirs=", ".join(f"{printed[5][index][winner]:.4f}" for index, winner in winners.items()),
-    ours=" ".join(said) or "No scene gave these indices for all six methods.",
-    holds=all_of(*outcomes),
-    **report.fusion_basis(chosen.select(sorted(used)), network_steps, published),
-)
-
-# %% [markdown]
-# ## How do the zero-shot networks train?
-#
-# **R-PNN** sharpens one band at a time, and hands its weights on to the next band. Neighbouring
-# bands look alike, so each starts almost trained. Its loss is a spectral term, like
-# [$D_\lambda$](../terms.md#Spectral-distortion), plus a spatial one, like
-# [$D_\rho$](../terms.md#Correlation-distortion).
-#
-# **ρ-PNN** adds *hysteresis*, as a thermostat does. The spatial term is switched on when the
-# spectral loss falls below one level, and off when it rises above a slightly higher one. So
-# sharpness is pursued only while the colours are safe.
-
-# %% tags=["bookkeeping"]
-records = {
-    name: studies.Trial(scene, name, **running).fused.attrs
-    for name in ("R-PNN", "rho-PNN")
-    if name in about.index
-}
-if "history" in records.get("R-PNN", {}):  # nothing trains on a constant PAN
-    history = records["R-PNN"]["history"]
-    losses = history[history.stage == "tuning"].groupby("band").loss
-    ends = pd.DataFrame({"inherited": losses.first(), "after tuning": losses.last()})
-    report.figure(
-        plots.lines(ends, "loss", "R-PNN: each band starts from the last one's weights"),
-        "The first band began untrained, at a loss of {first:.2f}. Each step sees one random "
-        "patch, so the losses are noisy.",
-        first=history.loss.iloc[0],
-    )
-if "history" in (record := records.get("rho-PNN", {})):
-    history = record["history"].set_index("step").iloc[:2000]
-    curves = pd.DataFrame(
-        {
-            "spectral loss": history.spectral,
-            "on below": record["switch_on"],
-            "off above": record["switch_off"],
-            "spatial loss is on": 0.2 * history.spatial_on.astype(float),
-        }
-    )
-    report.figure(
-        plots.lines(curves, "share of interpolation's loss", "ρ-PNN: hysteresis", ylim=(0, 1.5)),
-        "The bottom line is raised while the spatial loss is on.",
-    )
-report.source(ps.METHODS["rho-PNN"])
-
-# %% [markdown]
-# ## Why is one index not enough?
-#
-# [$D_s$](../terms.md#Spatial-distortion) asks whether *some* mixture of the bands gives the PAN,
-# and $D_\rho$ whether *each* band follows it. A network with random weights shows the difference:
-# its layers mix the PAN faintly into many bands, and with random signs.
-
-# %%
-rows = {}
-for n in range(seed, seed + 3):
-    untrained = {"steps": 0, "device": device, "seed": n}
-    rows[f"untrained, seed {n}"] = studies.scores(studies.Trial(scene, "HSpeNet", **untrained))
-rows["EXP"] = studies.scores(studies.Trial(scene, "EXP", **running))
-
-# %% tags=["bookkeeping"]
-report.table(
-    "untrained",
-    pd.DataFrame(rows).T[list(printed[5])].astype(float),
-    "A network with random weights, and plain interpolation, on {name}.",
-    higher_is_better=found.directions,
-    digits=4,
-    name=scene.name,
-)
-
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+errors = board.error.dropna()
+if len(errors):
+    known = studies.with_truth(scene).middle(48)
+    fast = [name for name in errors.index if not entries[name].is_slow and name != "EXP"]
+    fast = fast or ["EXP"]
+    made = {n: ps.fuse(known, entries.get(n, n), device=device) for n in ("EXP", fast[-1], fast[0])}
+    made["the truth"] = known.reference
+    report.figure(
+        [plots.image(studies.false_colour(c, known), n, width=215) for n, c in made.items()],
+        "Plain enlargement (EXP), and the worst and the best of the fast methods, on {name}.",
+        taken_from=scene,
+        name=scene.name,
+    )
+by_qnr = board.loc[errors.index].get("rank by QNR", pd.Series()).dropna()
+favourite = by_qnr.idxmin() if len(by_qnr) else None
+report.sum_up(
+    "Of {count}, {best} has the least error on the scenes of this run: {share:.0%} of the error "
+    "of plain enlargement.",
+    "The usual score that needs no truth, QNR, would choose {favourite}, which is number {place} "
+    "by error.",
+    "The order may differ on your data, since our scenes are small{networks}{own}.",
+    count=counted(len(errors), "method"),
+    best=errors.index[0] if len(errors) else None,
+    share=errors.min(),
+    favourite=favourite,
+    place=favourite and errors.index.get_loc(favourite) + 1,
+    networks=", the networks train briefly" if len(networks) and not published else "",
+    own=", and Consistent is ours and was designed on some open scenes" * ("Consistent" in errors),
+)
 
 # %% [markdown]
-# **Read on.** [Looking at a fusion](diagnostics.ipynb) shows where each method errs. [Ciotola and
+# **Read on.** [The next chapter](diagnostics.ipynb) shows where each method errs. [Ciotola and
 # others](../references.md#Ciotola-2024) review them all; the zero-shot ones are from Guarino and
 # others, [2024](../references.md#Guarino-2024) and [2025](../references.md#Guarino-2025).
 
@@ -590,8 +422,7 @@ with report.answer():
     gap = (table.QNR - (1 - table.D_lambda) * (1 - table.D_s)).abs()
     report.say(
         "Nearly: the largest gap is {gap:.4f}, for {name}. The mean of a product is not the "
-        "product of "
-        "the means, so a small gap is no error.",
+        "product of the means, so a small gap is no error.",
         gap=gap.max(),
         name=gap.idxmax(),
     )

@@ -1,21 +1,35 @@
 # %% [markdown]
-# # A better fusion, and how to choose one
+# # Does our method, Consistent, fuse better?
 #
-# Beyond the paper: a method without training that obeys the observation model as far as the pair
-# itself does, and a way to pick a method for a scene with no truth.
-#
+# A good sharpened image, blurred and shrunk again, should give back the coarse image that the
+# satellite took. Most methods never check that. `Consistent` is built on it, and needs no training.
+
+# %% [markdown]
 # > **The paper says** that a good [fusion](../terms.md#Fusion), degraded again, gives back the
 # > observed [cube](../terms.md#Cube) (Eq. 1), and that no one method suits every scene (§4.3). This
 # > chapter builds on both.
 # >
-# > **You will learn** how kriging turns a blurred cube into a sharp one, why that can ring, and how
-# > far a choice without a truth can be trusted. **Running time:** under a minute.
+# > **You will learn** how `Consistent` works, step by step, when to use it, and when not. **Running
+# > time:** under a minute.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat"]
+# the rivals of Consistent: names, or your own as FILE.py:NAME {@fusion}
+methods: list[str] = [
+    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS", "MTF-GLP-HPM",
+    "MTF-GLP-HPM-R", "SR-D", "TV",
+]  # fmt: skip
+pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `pan_model` to `realistic`. The simulated [PAN](../terms.md#PAN) is no longer an
+# exact mean of bands, so look how much of Consistent's lead is left.
+
+# %% tags=["parameters"]
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
 band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
 bands: str = ""  # the bands to use, by number from 1 or by name, as in 1-7,9 {@bands}
@@ -23,13 +37,6 @@ nodata: str = ""  # the fill value, for files that do not state it; or none {@no
 variable: str = ""  # the arrays' names in a file: CUBE, or CUBE,PAN, or CUBE,PAN,TRUTH
 wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
-ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
-pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
-# the rivals of Consistent: names, or your own as FILE.py:NAME {@fusion}
-methods: list[str] = [
-    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS", "MTF-GLP-HPM",
-    "MTF-GLP-HPM-R", "SR-D", "TV",
-]  # fmt: skip
 network_steps: int = 200  # the budget of each network that trains in this run {1..}
 retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
@@ -41,12 +48,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 from illposed import pansharpening as ps
 from illposed import plots, report
 from illposed.evidence import counted, effect, opposite
 from illposed.pansharpening import studies
 from scipy import ndimage
-from scipy.sparse.linalg import LinearOperator, cg
 
 report.begin(seed)
 reading = {"max_bands": max_bands, "tile": tile, "window": window, "band_preset": band_preset}
@@ -76,158 +83,143 @@ def our_claim(text, found, ours, holds):
 
 
 # %% [markdown]
-# ## Which sharp image is the likeliest?
+# ## How does it work?
 #
-# The paper's Eq. 1 says that a good fusion $f$, degraded by $D$, gives back the observed cube $y$.
-# Countless fine images do that. To choose among them, say which are likely: let $K$ be the
-# covariance between fine pixels, and $\sigma^2$ the variance of whatever in $y$ breaks the model.
-# The likeliest image is then
-#
-# $$\hat f = K D^\top \left(D K D^\top + \sigma^2 I\right)^{-1} y$$
-#
-# This is *kriging*. The [PAN](../terms.md#PAN) enters through $K$. If a band is locally a multiple
-# of the PAN $p$, with a gain that drifts smoothly by the kernel $G$, then
-# $K = p\,p^\top \odot G + G$.
-
-# %%
-x = np.arange(120)
-pan = np.where(x // 17 % 2, 1.0, -1.0)  # fields with sharp borders
-truth = 2 + pan * np.cos(x / 40)  # bright where the PAN is on the left, and dark on the right
-D = np.exp(-0.5 * ((x - x[2::4, None]) / 2) ** 2)  # blur, and keep one pixel in four
-D /= D.sum(axis=1, keepdims=True)
-G = np.exp(-np.abs(x[:, None] - x) / 200)
-K = np.outer(pan, pan) * G + G
-
-
-def krige(y, variance):
-    return K @ D.T @ np.linalg.solve(D @ K @ D.T + variance * np.eye(len(y)), y)
-
-
-clean = D @ truth
-flawed = clean + 0.1 * (-1) ** np.arange(len(clean))  # such as a trace of resampling
+# We have a coarse band $Y$, and the sharp grey [PAN](../terms.md#PAN) $P$. Write
+# $\mathcal D \mathcal B$ for what the colour camera does: it blurs, and keeps few pixels.
+# `Consistent` makes a first guess from the PAN, sees how that guess misses $Y$, and corrects it in
+# one step.
 
 # %% tags=["bookkeeping"]
-lines = {"truth": truth, "clean, σ² = 0": krige(clean, 0), "flawed, σ² = 0": krige(flawed, 0)}
-lines["flawed, σ² = 0.03"] = krige(flawed, 0.03)
-report.figure(
-    plots.lines(pd.DataFrame(lines).rename_axis("fine pixel"), "value"),
-    "A made-up line. Kriging finds the borders, and the gain's change of sign. A small flaw in the "
-    "coarse data makes it ring, unless σ² allows for the flaw.",
+report.diagram(
+    {
+        "sharp PAN P": (0, 0, "grey"),
+        "1. Guess T": (1, 0, "the PAN, rescaled"),
+        "2. Miss M": (2, 0.8, "Y − blurred T"),
+        "coarse band Y": (0, 0.8, "one colour"),
+        "3. Correction C": (3, 0.8, "sharp; blurs to M"),
+        "result F": (4, 0, "T + C"),
+    },
+    [
+        ["sharp PAN P", "1. Guess T", "2. Miss M", "3. Correction C", "result F"],
+        ["coarse band Y", "1. Guess T"],
+        ["coarse band Y", "2. Miss M"],
+        ["1. Guess T", "result F"],
+    ],
+    "The three steps of Consistent, for one band.",
 )
+part = scene.middle(12)
+spectra = part.reference.values.reshape(len(part.hs), -1)
+likeness = pd.DataFrame(spectra.T).corrwith(pd.Series(part.pan.values.ravel())).fillna(1)
+band = int((likeness - 0.6).abs().argmin())  # one that follows the PAN only in part
+Y, P, truth = (v.values.astype(float) for v in (part.hs[band], part.pan, part.reference[band]))
+R, gain, phase = part.ratio, part.sensor.mtf_gain, part.phase
+
+
+def DB(images):
+    return ps.degrade(torch.from_numpy(images), R, gain, phase).numpy()
+
+
+def enlarged(image):
+    return ps.interpolate(torch.from_numpy(image), R, phase).numpy()
+
+
+# For each coarse pixel, the weight that it gives to every fine pixel.
+blur = partial(ps.degrade, ratio=R, gain=gain, phase=phase)
+footprints = torch.autograd.functional.jacobian(blur, torch.from_numpy(P)).flatten(0, 1).numpy()
 
 # %% [markdown]
-# On an image $K$ is far too large to write down. The library only ever applies it, as multiply,
-# blur, multiply, and solves the system by conjugate gradients. That gives the same answer.
+# 1. **Guess** that the band is the PAN with another brightness and contrast: $T = c + g P$. The
+#    numbers $c$ and $g$ come from a straight-line fit of $Y$ to the blurred PAN.
+# 2. **Measure the miss**, $M = Y - \mathcal D \mathcal B T$. It is large where the band and the PAN
+#    disagree, as on plants, which are bright only in the infrared.
+# 3. **Correct.** Many sharp images blur to $M$, so we must say which are likely. Each coarse pixel
+#    $j$ gets one pattern $K_j$. That is a smooth bump around it, which changes the local
+#    brightness, plus a bump times the PAN's fine detail, which changes the local contrast. We solve
+#    for the amounts $w_j$ that remove the miss:
+#
+# $$C = \sum_j w_j K_j, \qquad (S + \sigma^2 I)\, w = M, \qquad F = T + C$$
+#
+# Column $j$ of the matrix $S$ is the pattern as the camera would see it,
+# $\mathcal D \mathcal B K_j$, so $S w$ is the blurred correction. The small number $\sigma^2$
+# allows for noise in $Y$, which an exact fit would magnify. Statisticians call this step *kriging*.
+# In the code, `footprints[j]` marks the fine pixels that coarse pixel $j$ sees.
 
 
 # %%
-def covariance(v):
-    fine = D.T @ v
-    return D @ (pan * (G @ (pan * fine)) + G @ fine) + 0.03 * v
+def smooth(images):
+    return ndimage.gaussian_filter(images, R, axes=(-2, -1))
 
 
-dual, _ = cg(LinearOperator((len(D), len(D)), covariance), flawed, rtol=1e-10)
-assert np.allclose(K @ D.T @ dual, krige(flawed, 0.03))
+line = np.stack([DB(np.ones_like(P)).ravel(), DB(P).ravel()], axis=1)
+c, g = np.linalg.lstsq(line, Y.ravel())[0]
+T = c + g * P  # 1. the guess
+M = Y - DB(T)  # 2. the miss
 
-# %% [markdown]
-# ## How does that sharpen a cube?
-#
-# `Consistent` does this for the cube's leading principal components.
-#
-# 1. **Register.** Mask any clouds, and find the blur and the shift under which the bands best
-# explain the degraded PAN. Move back a band that lies off the others; restore one that saturates.
-# 2. **Trend.** Regress each component on a few *features* of the PAN, degraded as the cube was.
-# 3. **Krige** what is left. $K$ has a term like the one above for each feature, among them ten soft
-# classes of material, and a texture that is rougher where the PAN is busy. $\sigma^2$ is the part
-# of the residual that is too fine to have passed through the optics.
-# 4. **Guard.** Where the PAN is calm, soften any texture that it does not vouch for. Keep each
-# pixel near the range of its neighbours in the cube. On clouds, and as far as the pair breaks the
-# model, give way to classical methods.
+detail = P - enlarged(DB(P))
+detail /= detail.std() + 1e-30
+K = smooth(footprints) + detail * smooth(detail * footprints)  # (coarse pixel, y, x)
+S = DB(K).reshape(M.size, M.size).T
 
-# %%
-stages = {
-    "EXP": ps.fuse(scene, "EXP", device=device),
-    "Consistent, one feature": ps.fuse(scene, "Consistent", device=device, nonlinear=False),
-    "Consistent": ps.fuse(scene, "Consistent", device=device),
-}
-report.compare_cubes(stages, scene, "Consistent on {name}.", name=scene.name)
+
+def corrected(variance):
+    w = np.linalg.solve(S + variance * np.eye(M.size), M.ravel())  # 3. the amounts
+    return T + np.tensordot(w, K, 1)
+
+
+F = corrected(1e-3 * S.max())
+assert np.linalg.norm(Y - DB(F)) <= np.linalg.norm(M) + 1e-9 * np.linalg.norm(Y)
 
 # %% tags=["bookkeeping"]
-stage_scores = pd.DataFrame({k: ps.score(v, scene, device=device) for k, v in stages.items()}).T
-report.score_table("stages", stage_scores, "Consistent on {name}.", name=scene.name)
+whole = ps.fuse(part, "Consistent", device=device).values[band]
+limits, reach = tuple(np.percentile(truth, [1, 99])), float(abs(M).max()) or 1.0
+grey, signed = partial(plots.image, limits=limits), {"limits": (-reach, reach), "cmap": "RdBu"}
+pattern = K[M.size // 2 + M.shape[1] // 2]
+one = plots.image(pattern / abs(pattern).max(), "one pattern K", (-1, 1), "RdBu")
+misses = [np.sqrt(np.mean((v - truth) ** 2)) for v in (enlarged(Y), T, F, whole)]
+report.figure(
+    [
+        *(grey(Y, "coarse band Y"), plots.image(P, "sharp PAN P"), grey(T, "1. guess T")),
+        *(
+            plots.image(M, "2. miss M", **signed),
+            one,
+            plots.image(F - T, "3. correction C", **signed),
+        ),
+        *(grey(F, "result F = T + C"), grey(truth, "the truth")),
+    ],
+    "Each step, on one band ({band}) of {name}. Blue is positive and red negative. The root mean "
+    "square error is {plain:.3g} for Y merely enlarged, {guess:.3g} for the guess, {result:.3g} "
+    "for the result, and {full:.3g} for the full method.",
+    taken_from=scene,
+    band=part.band_label(band),
+    name=scene.name,
+    **dict(zip(("plain", "guess", "result", "full"), misses, strict=True)),
+)
 report.source(ps.METHODS["Consistent"])
 
 # %% [markdown]
-# ## Is it safe on real pairs?
+# The full method takes the same three steps, but not band by band. Neighbouring bands are alike, so
+# it sharpens a few mixtures of them, from which all the others follow. It adds three things:
 #
-# A simulation flatters any method that knows the forward model. Real pairs do not obey one, and at
-# full resolution they have no truth. But ringing can be measured without one. **Ripple** is a
-# fusion's fine texture in the 40% of the pixels where the PAN is calmest, as a multiple of that of
-# MTF-GLP-FS, which adds the PAN's detail and no other. We ask for at most 1.3.
+# - **It measures the sensor first:** it looks for the blur and the shift between the cameras under
+#   which the bands best explain the PAN. It estimates $\sigma^2$ too.
+# - **It has more patterns.** Besides the PAN, it uses the PAN's slopes, two sharpened copies of it,
+#   five brightness ranges of it, and ten maps of pixels with a similar colour, such as roofs or
+#   grass.
+# - **It has guards.** It keeps each pixel near the range of its coarse neighbours, and smooths
+#   texture where the PAN shows none. On clouds, or where the two images do not fit together, it
+#   hands over to classical methods.
 #
-# The guard of step 4 aims at this very number, so look at the pictures too: zoom into a calm area,
-# and flip between the two methods.
-
-
-# %%
-def calibration(trial):
-    found, given = trial.fused.attrs, trial.scene
-    down, right = np.subtract(found.get("phase", np.nan), given.phase)
-    row = {"stated gain": given.sensor.mtf_gain, "gain used": found.get("mtf_gain")}
-    row |= {"shift down": down, "shift right": right, "unexplained": found.get("unexplained")}
-    return row | {
-        "classical share": found.get("classical_share"),
-        "notes": " ".join(found["notes"]),
-    }
-
-
-real = chosen.select(chosen.facts().query("not simulated").index)
-found = studies.run(real, OURS, [studies.checks, calibration], may_be_empty=True, **running)
-safety = found["FR"].droplevel("method")
-if len(safety) and pd.notna(worst := safety["ripple"].max()):
-    report.say(
-        "The highest ripple on {pairs} is {worst:.2f}, and at most {negative:.1%} of the pixels "
-        "are negative.",
-        pairs=counted(len(safety), "pair"),
-        worst=worst,
-        negative=safety["negative share"].max(),
-    )
-
-# %% tags=["bookkeeping"]
-report.left_out(found.failures)
-if len(safety):
-    for pair in filter(report.may_picture, real):
-        cubes = {name: ps.fuse(pair, name, device=device) for name in ["MTF-GLP-FS", *OURS]}
-        report.compare_cubes(cubes, pair, "{name}, at full resolution.", name=pair.name)
-    report.table(
-        "ripple",
-        safety[["ripple"]].assign(**{"negative, %": 100 * safety["negative share"]}),
-        "Ripple, and negative pixels in percent.",
-        higher_is_better=False,
-        digits=2,
-    )
-    report.table(
-        "calibration",
-        safety.loc[:, "stated gain":],
-        "What the calibration found. The MTF gain is the contrast kept at the cube's finest scale, "
-        "relative to the PAN; shifts are in PAN pixels; `unexplained` is the share of the PAN's "
-        "edges that the bands do not account for. The classical share is how much of the result "
-        "comes from classical methods.",
-        digits=2,
-    )
-else:
-    report.note("This run has no real pair, so nothing here tests safety.")
-
-# %% [markdown]
 # ## Is it accurate?
 #
-# Its constants were fitted on three simulated sites and three real pairs, which the table marks.
-# Only the other scenes count, though its thresholds for clouds, noise and halos were set with all
-# the open scenes in view. A real pair gets a truth from [Wald's protocol](../terms.md#RR).
-# Every rival runs under the stated sensor and under our calibration, and keeps its better score.
+# We compare its error, [ERGAS](../terms.md#ERGAS), with that of the best classical method on each
+# [site](../terms.md#Site). Every rival runs both with the stated sensor and with the one that we
+# measured, and keeps its better score. The constants of `Consistent` were fitted on six scenes, so
+# only the others count. Its thresholds for clouds and noise, though, were set with all the open
+# scenes in view.
 
 
-# %%
+# %% tags=["evidence"]
 def against_rivals(pairs, conditions):
     """The ERGAS of Consistent and of its best rival, for each (condition, scene)."""
     helped = {k: lambda s, make=make: with_help(make(s)) for k, make in conditions.items()}
@@ -250,101 +242,85 @@ def with_help(pair):
 
 
 versus = against_rivals(chosen, {"RR": studies.with_truth}).loc["RR"]
-share = held_out(versus["Consistent"] / versus["best rival"], ratio=True)
+shares = versus["Consistent"] / versus["best rival"]
+share, overall = held_out(shares, ratio=True), effect(shares, chosen.sites, ratio=True)
 
-# %% tags=["bookkeeping"]
-versus["designed on"] = np.where(versus.index.isin(DESIGNED_ON), "yes", "")
-report.table(
-    "versus",
-    versus,
-    "ERGAS; lower is better. The rivals: {names}.",
-    higher_is_better=False,
-    names=list(entries),
-)
-axis = "Consistent's ERGAS as a share, on held-out sites"
-report.effects("shares", {"best rival": share}, axis, threshold=1)
-
-# %%
-losses = [f"{s} by {100 * (v - 1):.1f}%" for s, v in share.values.items() if v > 1]
-lost = f"it loses on {', '.join(losses) or 'none'}"
-our_claim(
-    "On sites that it was not designed on, Consistent has less error than the best rival there.",
-    share,
-    f"The share is {share.text('.3f')}." + (f" Without stress, {lost}." if len(share) else ""),
-    opposite(share.exceeds(1, matters=0.02)),
-)
-
-# %% [markdown]
-# ### Under stress
-#
-# The stresses of [the last chapter](stress-tests.ipynb), on the scenes whose truth is known. A
-# share above 1 is a loss.
-
-# %%
 full = studies.Stress(noise=0.2, blur=0.5, leak=0.5, shift=0.5, clouds=0.2, drift=0.5)
 stresses = {
     name: partial(studies.stressed, stress=stress, seed=seed, pan_model=pan_model)
     for name, stress in full.each_and_all().items()
 }
 known = list(chosen.facts().query("has_truth").index) or [scene.name]
-strained = (
-    against_rivals(chosen.select(known), stresses).swaplevel().rename_axis(["scene", "stress"])
-)
+strained = against_rivals(chosen.select(known), stresses).swaplevel()
+strained = strained.rename_axis(["scene", "stress"])
 strained["share"] = strained["Consistent"] / strained["best rival"]
 by_stress = {k: effect(strained.share[:, k], chosen.sites, ratio=True) for k in stresses}
 
-# %% tags=["bookkeeping"]
 report.effects(
-    "stress-shares",
-    by_stress,
-    "Consistent's ERGAS as a share of the best rival's",
-    "Design scenes included. It loses {lost} of these {settings}.",
+    "shares",
+    {"sites it was not designed on": share} | by_stress,
+    "Consistent's error ÷ the best rival's",
+    "Left of the line, Consistent wins. The rows with [a flaw](stress-tests.ipynb) include the "
+    "scenes that it was designed on.",
     threshold=1,
-    lost=int((strained.share > 1).sum()),
-    settings=counted(len(strained), "setting"),
+)
+versus["designed on"] = np.where(versus.index.isin(DESIGNED_ON), "yes", "")
+for name, table, title in (("versus", versus, "scene"), ("stressed", strained, "flaw")):
+    options = {"higher_is_better": False, "folded": f"Each {title}'s best rival"}
+    report.table(name, table, "ERGAS. The rivals: {names}.", names=list(entries), **options)
+losses = [f"{s} by {100 * (v - 1):.1f}%" for s, v in share.values.items() if v > 1]
+our_claim(
+    "On sites that it was not designed on, Consistent has less error than the best rival there.",
+    share,
+    f"Its share of that rival's error is {share.text('.3f')}."
+    + f" It loses on {', '.join(losses) or 'none'}." * bool(len(share)),
+    opposite(share.exceeds(1, matters=0.02)),
 )
 
-# %%
-worst = strained.share.fillna(0).idxmax()
-report.say(
-    "Consistent loses {lost} of {settings}. Its worst share is {share:.2f}, on {scene} under "
-    "{stress}.",
-    lost=int((strained.share > 1).sum()),
-    settings=counted(len(strained), "setting"),
-    share=strained.share[worst],
-    scene=worst[0],
-    stress=worst[1],
-)
+# %% [markdown]
+# ## Is it safe on real pairs?
+#
+# A simulation flatters a method that knows how it was made. On a real pair, a forced fit can draw
+# ripples in calm areas such as water. We measure the fine texture where the PAN is calmest, as a
+# multiple of that of MTF-GLP-FS, a classical method that adds no texture of its own. One guard aims
+# at this very number, so look at the picture too.
 
-# %% tags=["bookkeeping"]
-lead = 1 - strained.share.unstack("stress", sort=False)
-report.figure(
-    plots.heatmap(lead, limits=(-0.5, 0.5)),
-    "The share of the best rival's error that Consistent saves. Red is a loss.",
-)
-report.table(
-    "stressed", strained, "ERGAS under each stress.", higher_is_better=False, folded="Every setting"
-)
+# %% tags=["evidence"]
+real = chosen.select(chosen.facts().query("not simulated").index)
+found = studies.run(real, OURS, [studies.checks], may_be_empty=True, **running)
+report.left_out(found.failures)
+safety = found["FR"].droplevel("method").reindex(columns=["ripple", "negative share"])
+if pd.notna(safety.ripple.max()):
+    report.say(
+        "On {pairs}, that multiple is at most {worst:.2f}. We accept up to 1.3.",
+        pairs=counted(len(safety), "real pair"),
+        worst=safety.ripple.max(),
+    )
+    caption = "Ripple, and the share of pixels that are negative."
+    report.table("ripple", safety, caption, higher_is_better=False, folded="Each pair")
+else:
+    report.note("This run has no real pair, so nothing here tests safety.")
+pair = next(filter(report.may_picture, real), scene)
+cubes = {name: ps.fuse(pair, name, device=device) for name in [*OURS, "EXP", "MTF-GLP-FS"]}
+report.compare_cubes(cubes, pair, "{name}.", name=pair.name)
 
 # %% [markdown]
 # ## Does it know where it is wrong?
 #
-# Kriging also gives a variance: the texture that the cube cannot see, and the doubt about the local
-# gains. `ps.error_map` turns an approximation of it into an expected error for each pixel. A fair
-# control is the PAN's own detail, since every method errs at edges.
+# Kriging also says how much of the detail the coarse cube leaves open. `ps.error_map` turns that
+# into an expected error for each pixel. Every method errs at edges, so a fair control is a map of
+# the PAN's edges. We compare the two by their [rank correlation](../terms.md#Rank-correlation) with
+# the true error.
 
 # %%
-expected = ps.error_map(scene, device=device)
-actual = np.sqrt(np.square(stages["Consistent"] - scene.reference).mean("band"))
-report.figure(
-    plots.images({"true": actual, "expected": expected}, cmap="magma", width=300),
-    "The RMS error over the bands on {name}, on one scale.",
-    taken_from=scene,
-    name=scene.name,
-)
+fused, expected = ps.fuse(scene, "Consistent", device=device), ps.error_map(scene, device=device)
+actual = np.sqrt(np.square(fused - scene.reference).mean("band"))
+maps = {"true error": actual, "expected, without the truth": expected}
+caption = "The map finds where the errors lie better than it finds how large they are."
+report.figure(plots.images(maps, cmap="magma", colorbar=True), caption, taken_from=scene)
 
 
-# %%
+# %% tags=["evidence"]
 def skill_of_map(trial):
     pair, r = trial.scene, trial.scene.ratio
     pan = pair.pan.fillna(pair.pan.mean()).values
@@ -367,44 +343,42 @@ def skill_of_map(trial):
 
 maps = studies.run(chosen, OURS, [skill_of_map], {"RR": studies.with_truth}, **running)
 maps = maps["RR"].droplevel("method")
-
-# %% tags=["bookkeeping"]
-report.table(
-    "error-maps",
-    maps.rename_axis("scene"),
-    "Spearman's ρ with the true error, pixel by pixel; the share of the squared error in the tenth "
-    "of the pixels that the map ranks worst; and the expected RMS error over the true one.",
-    digits=2,
-)
-
-# %%
-skill = {name: held_out(maps[name]).within(-1, 1) for name in ("map's ρ", "PAN detail's ρ")}
-report.effects("error-skill", skill, "Spearman's ρ with the true error, on held-out sites")
+caption = "The rank correlation ρ with the true error; the share of the squared error in the tenth "
+caption += "of the pixels that the map ranks worst; and the expected error over the true one."
+report.table("error-maps", maps.rename_axis("scene"), caption, digits=2, folded="Each scene")
 lead = held_out(maps["map's ρ"] - maps["PAN detail's ρ"])
 our_claim(
-    "On held-out sites, the error map ranks the pixels' errors better than the PAN's detail does.",
+    "On sites that it was not designed on, the error map finds the errors better than edges do.",
     lead,
-    f"Its ρ is higher by {lead.text()}. The expected error over the true one is "
-    f"{held_out(maps['expected / true'], ratio=True).text()}.",
+    f"Its rank correlation is higher by {lead.text()}.",
     lead.exceeds(0, matters=0.02),
 )
 
 # %% [markdown]
 # ## Which method for my scene?
 #
-# A fusion's error has a coarse part and a fine part. The coarse part can be measured: the
-# **misfit** is the [ERGAS](../terms.md#ERGAS) between the degraded fusion and the cube, under the
-# calibrated blur and shift. The fine part cannot, so the method **rehearses** under Wald's protocol
-# on the scene itself. `illposed compare` recommends `Consistent` whenever that takes part. Among
-# other methods it sets aside those with artefacts, and takes the lowest
+# **Use `Consistent`**, unless one of the cases below applies. It is the default of this command,
+# which also lines the two images up:
 #
-# $$\text{risk} = \sqrt{(4 \cdot \text{misfit})^2 + \text{rehearsal}^2}$$
+# ```
+# illposed fuse cube.tif pan.tif --out sharp.tif --error-map error.tif
+# ```
 #
-# Where the truth is known, a choice has a **regret**: by how many percent its ERGAS exceeds the
-# best. We try the rule with `Consistent` and without it.
+# **Do not rely on it** if the cube is tiny, about 16×16 pixels or less, and the pair is also
+# cloudy, shifted or oddly blurred. It then has too little ground to measure the sensor on, and can
+# do worse than plain enlargement. It does not correct the leaning of tall buildings either. In
+# those cases, or if you need a well-known and very fast method, add `--method GSA`, and look at
+# both results.
+#
+# To check the choice on your own scene, this command runs the fast methods on it. Trust its ERGAS,
+# which has a truth, and its crops more than its [QNR](../terms.md#QNR):
+#
+# ```
+# illposed compare cube.tif --pan pan.tif --out comparison
+# ```
 
 
-# %%
+# %% tags=["evidence"]
 def regret(rows):
     """Of three rules, on one scene. If all methods are set aside, the lowest risk is charged."""
     advice, rows = studies.recommend(rows), rows.droplevel("scene").dropna(subset="ERGAS")
@@ -424,68 +398,85 @@ found = studies.run(
 )
 trials = {"with ours": found["RR"], "without ours": found["RR"].drop(OURS, level="method")}
 regrets = {k: rows.groupby("scene", sort=False).apply(regret) for k, rows in trials.items()}
-
-# %%
-for label, table in regrets.items():
-    by_rule = {rule: held_out(table[rule]).within(0, np.inf) for rule in RULES}
-    name = label.replace(" ", "-")
-    report.effects(f"regret-{name}", by_rule, f"Regret in percent, {label}", threshold=3)
-    report.table(
-        f"choices-{name}", table, "Each rule's regret, {k}.", folded="The choices", k=label
-    )
-    ours, *others = by_rule.values()
-    if len(ours):
-        report.say(
-            "On held-out sites and {label}, the recommendation's regret is {ours}. By QNR it is "
-            "{qnr}, and by RR alone {rr}.",
-            label=label,
-            ours=ours.text(".1f", "%"),
-            qnr=others[0].text(".1f", "%"),
-            rr=others[1].text(".1f", "%"),
-        )
-
-# %% tags=["bookkeeping"]
 report.left_out(found.failures)
-report.source(studies.checks, studies.recommend)
+by_rule = {rule: held_out(regrets["with ours"][rule]).within(0, np.inf) for rule in RULES}
+if len(by_rule["recommendation"]):
+    report.say(
+        "On sites that it was not designed on, always taking Consistent gives {ours} more error "
+        "than the best choice for each. Choosing by [QNR](../terms.md#QNR) gives {qnr:.0f}% more.",
+        ours=by_rule["recommendation"].text(".1f", "%"),
+        qnr=by_rule["QNR"].mean,
+    )
+caption = "By how many percent each way of choosing errs more than the best method. Without "
+caption += "Consistent, `illposed compare` chooses by the fit to the cube and by the RR error."
+report.table("choices", pd.concat(regrets, names=["methods"]), caption, folded="Each choice")
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+rival = entries.get(str(versus.which.get(scene.name)).removesuffix(", calibrated"), "EXP")
+made = {"the coarse input": scene.hs.values}
+made[f"best rival: {getattr(rival, 'name', rival)}"] = studies.Trial(scene, rival, **running).fused
+made |= {"Consistent": fused, "the truth": scene.reference}
+report.figure(
+    [
+        plots.image(studies.false_colour(cube, scene), name, width=215)
+        for name, cube in made.items()
+    ],
+    taken_from=scene,
+)
+saved, wins = 1 - (share if len(share) else overall).mean, share.below(1)
+report.sum_up(
+    "{verdict}: on {where}, Consistent has {saved:.0%} {way} error than the best classical method "
+    "there.",
+    "It guesses each colour from the sharp grey image, and then corrects the guess until, blurred "
+    "again, it matches the coarse measurement.",
+    "With a flawed instrument it loses {lost} of {count}, and in its worst case, “{flaw}”, it "
+    "has {worst:.2f} times the best rival's error.",
+    verdict={True: "Yes", False: "No"}.get(wins, "Too few sites to be sure"),
+    where=f"{counted(len(share), 'site')} that it was not designed on"
+    if len(share)
+    else "scenes that it was designed on",
+    saved=abs(saved),
+    way="less" if saved > 0 else "more",
+    lost=int((strained.share > 1).sum()),
+    count=counted(len(strained), "test"),
+    worst=strained.share.max(),
+    flaw=strained.share.fillna(0).idxmax()[1],
+)
 
 # %% [markdown]
-# **Read on.** [Learn the operator, then use it](../trust-paper/better-recovery.ipynb) has the same
-# idea for the second paper. The rivals are reviewed by [Ciotola and
-# others](../references.md#Ciotola-2024).
+# **Read on.** [Unrolled](../trust-paper/better-recovery.ipynb) has the same idea for the second
+# paper. The rivals are reviewed by [Ciotola and others](../references.md#Ciotola-2024).
 
 # %% [markdown]
 # ## Exercises
 #
-# **1. Predict.** On the made-up line, what does a very large $\sigma^2$ do? And which one suits the
-# flawed data best?
+# **1. Predict.** What is left of the correction if $\sigma^2$ is very large? And which $\sigma^2$
+# gives the least error on the band above?
 
 # %% tags=["answer"]
 with report.answer():
-    variances = pd.Index(np.logspace(-4, 1, 21), name="σ²")
-    costs = pd.DataFrame(
-        {"flawed": [np.std(krige(flawed, v) - truth) for v in variances]}, variances
-    )
+    factors = pd.Index(np.logspace(-5, 3, 17), name="σ², as a share of the patterns' own size")
+    costs = pd.DataFrame({"error": [np.std(corrected(k * S.max()) - truth) for k in factors]})
     report.figure(
-        plots.lines(costs, "error", logx=True),
-        "The best is {best:.2g}. Less lets it ring, and more makes it ignore the cube.",
-        best=costs.flawed.idxmin(),
+        plots.lines(costs.set_axis(factors), "error", logx=True),
+        "A large σ² takes the miss for noise, so only the guess is left. The best share here is "
+        "{best:.2g}.",
+        best=factors[costs.error.argmin()],
     )
 
 # %% [markdown]
-# **2. Implement.** Write the smallest change to a fine line `f` after which it obeys Eq. 1,
-# $D f = y$. It is kriging with $K = I$ and $\sigma^2 = 0$, applied to what `f` leaves of `y`.
+# **2. Implement.** On a line of pixels, the camera is a matrix `D`. Write the smallest change to a
+# guess `T` after which `D @ F` equals `Y`. It is step 3 with the rows of `D` as the patterns, and
+# $\sigma^2 = 0$.
 
 
 # %% tags=["exercise"]
-def obey(f, y, D):
+def obey(T, Y, D):
     ### BEGIN SOLUTION
-    return f + D.T @ np.linalg.solve(D @ D.T, y - D @ f)
+    return T + D.T @ np.linalg.solve(D @ D.T, Y - D @ T)
     ### END SOLUTION
 
 
@@ -495,8 +486,8 @@ passed = report.check(
     lambda: obey(np.array([0.0, 2, 1, 1]), np.array([2.0, 3]), example),
     [1, 3, 3, 3],
     ([0.5, 2.5, 2, 2], "Dᵀ alone goes only part of the way. Solve with D Dᵀ first."),
-    ([2, 2, 3, 3], "That throws away the detail of f. Correct only y − D f, and add it to f."),
-    hint="Put K = I in the equation for kriging, and y − D f in the place of y.",
+    ([2, 2, 3, 3], "That throws away the detail of T. Correct only Y − D T, and add it to T."),
+    hint="The miss is Y − D T, and the blurred patterns are D Dᵀ.",
 )
 ### BEGIN HIDDEN TESTS
 assert passed

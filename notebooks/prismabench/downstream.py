@@ -1,16 +1,19 @@
 # %% [markdown]
 # # Does a better score give a better map?
 #
-# Nobody wants a sharp cube for its own sake. We use fused cubes to classify land, to unmix
-# materials and to find anomalies, and ask which quality index predicts success at each.
-#
-# > **The paper says** that pansharpening is distinct from downstream tasks such as classification
-# > and unmixing, which have other goals and metrics (Table 1). It does not test how they relate.
-# >
-# > **You will learn** the three tasks, why a random split rewards blur, and how far to trust an
-# > index. **Running time:** under 1 minute.
+# Nobody wants a sharp satellite image for its own sake. We use sharpened images to find materials,
+# to classify land and to spot odd objects, and ask whether the usual scores predict success at
+# those tasks.
 
-# %% tags=["parameters"]
+# %% [markdown]
+# > **The paper says** that pansharpening is distinct from tasks such as classification and
+# > unmixing, which have other goals and scores (**PRISMABench Table 1**). It does not test how they
+# > relate.
+# >
+# > **You will learn** the three tasks, why a random split rewards blur, and how far to trust a
+# > score. **Running time:** under a minute.
+
+# %% tags=["main-parameters"]
 scenes: list[str] = ["indian-pines"]  # data sets, files, folders or a saved selection {@scenes}
 label_map: str = ""  # your classes or anomalies, on the PAN's grid of a single scene {@path}
 # the methods to compare: names, or your own as FILE.py:NAME {@fusion}
@@ -20,6 +23,13 @@ methods: list[str] = [
 ]  # fmt: skip
 materials: int = 4  # how many pure spectra each pixel is unmixed into {1..12}
 rare_class: int = 16  # in a map of several classes, the one to detect as an anomaly {1..}
+ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `ratio` to `3`. The coarse pixels are half as wide, so look whether sharpening
+# beats plain enlargement ([EXP](../terms.md#EXP)) at each task.
+
+# %% tags=["parameters"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -29,7 +39,6 @@ nodata: str = ""  # the fill value, for files that do not state it; or none {@no
 variable: str = ""  # the arrays' names in a file: CUBE, or CUBE,PAN, or CUBE,PAN,TRUTH
 wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
-ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
 network_steps: int = 200  # the budget of each network that trains in this run {1..}
 retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
@@ -71,18 +80,20 @@ cubes = cubes if scene.reference is None else {"the truth": scene.reference.valu
 # %% [markdown]
 # ## What is in each pixel?
 #
-# *Unmixing* writes each pixel's spectrum $f$ as a mixture of a few pure spectra, the columns of
-# $M$. The amounts $a$ are called abundances, and cannot be negative:
+# A pixel of a [cube](../terms.md#Cube) has a value in each band, its spectrum $f$. *Unmixing*
+# writes that as a mixture of a few pure spectra, such as soil and grass, which are the columns of
+# $M$. The amounts $a$ cannot be negative:
 #
 # $$a = \arg\min_{a \ge 0} \|M a - f\|^2$$
 #
-# Nobody has measured the abundances of these scenes. So we take the pure spectra from the true
-# [cube](../terms.md#Cube), as the most different of 30 clusters, and compare the abundances of each
-# [fusion](../terms.md#Fusion) with those of the true cube.
+# Nobody has measured the amounts for these scenes. So we take the pure spectra from the true cube,
+# and compare the amounts in each [fusion](../terms.md#Fusion) with those in the true cube.
+# [EXP](../terms.md#EXP) is plain enlargement, and the others add sharp detail.
 
 
-# %%
+# %% tags=["evidence"]
 def pure_spectra(truth):
+    """The most different of 30 clusters."""
     spectra = truth[:, np.isfinite(truth).all(axis=0)].T
     some = np.random.default_rng(seed).permutation(spectra)[:3000]
     centres = KMeans(min(30, len(some)), random_state=seed).fit(some).cluster_centers_.T
@@ -90,6 +101,7 @@ def pure_spectra(truth):
     return centres[:, most_different[:materials]]  # (band, material)
 
 
+# %%
 def unmix(cube, M):
     step = -(-max(cube.shape[1:]) // 150)  # of a large scene, a grid of pixels
     cube = cube[:, ::step, ::step].astype(float)
@@ -101,20 +113,21 @@ def unmix(cube, M):
 if scene.reference is not None:
     M = pure_spectra(cubes["the truth"])
     maps = {name: unmix(cube, M)[0] for name, cube in cubes.items()}
-    caption = "The abundance of the first material in {name}."
+    caption = "The amount of the first material in {name}; yellow is most."
     report.figure(plots.images(maps, cmap="viridis"), caption, taken_from=scene, name=scene.name)
 
 # %% [markdown]
 # ## Which class does each pixel belong to?
 #
-# A support vector machine learns from the spectra of some labelled pixels, and classifies the
-# others. How the pixels are split matters. If they are split at random, each tested pixel has
-# learned neighbours, and in a blurred cube it has almost their spectrum: the machine only has to
-# remember. So we test square blocks, a quarter of them at a time, and learn only from pixels that
-# lie well outside them.
+# A classifier (a support vector machine) learns from some labelled pixels, and gives each of the
+# others a class, such as a kind of crop. How the pixels are split matters. If they are split at
+# random, each test pixel lies next to training pixels, and in a blurred cube it has almost their
+# spectrum: the classifier only has to remember. So we test square blocks, a quarter of them at a
+# time, and learn only from pixels that lie well outside them. Even so, a blurred cube can beat the
+# truth, probably because blur averages away the noise and the variety within a field.
 
 
-# %%
+# %% tags=["evidence"]
 def accuracy(found, labels):
     return np.mean(found[found > 0] == labels[found > 0]) if found.any() else np.nan
 
@@ -126,7 +139,8 @@ if scene.labels is not None and studies.classify(cubes[pictured[0]], scene).any(
     maps = {name: np.where(m > 0, m, np.nan) for name, m in ({"labels": labels} | maps).items()}
     report.figure(
         plots.images(maps, (1, max(2, labels.max())), cmap="Category20", width=160),
-        "The classes found in each cube, split in blocks, and the share that is right.",
+        "The classes found in each cube, and the share that is right. Each colour is a class, "
+        "and white pixels have no label.",
         taken_from=scene,
     )
 
@@ -134,7 +148,8 @@ if scene.labels is not None and studies.classify(cubes[pictured[0]], scene).any(
 # ## Where is something unusual?
 #
 # The RX detector needs no training. It measures how far each spectrum lies from the scene's mean
-# $\mu$, in units of the scene's covariance $C$:
+# $\mu$, where the scene's covariance $C$ makes a difference count for more in directions in which
+# spectra rarely vary:
 #
 # $$\operatorname{RX}(f) = (f - \mu)^\top C^{-1} (f - \mu)$$
 #
@@ -152,6 +167,7 @@ def rx(cube):
     return distance
 
 
+# %% tags=["evidence"]
 def anomalies(pair):
     """The pair with only its anomalies labelled."""
     several = pair.labels is not None and len(np.unique(pair.labels)) > 2
@@ -164,16 +180,23 @@ if not np.isnan(auc := studies.anomaly_auc(cubes[pictured[0]], rare := anomalies
     maps = {f"{n}: {studies.anomaly_auc(c, rare):.3f}": np.log1p(rx(c)) for n, c in cubes.items()}
     targets = plots.image(rare.labels > 0, "the anomalies", (0, 1), width=160)
     panels = [targets, *plots.images(maps, cmap="magma", width=160)]
-    report.figure(panels, "The logarithm of RX in each cube, and its AUC.", taken_from=scene)
+    report.figure(
+        panels,
+        "RX in each cube, brightest where it is most unusual, and its AUC.",
+        taken_from=scene,
+    )
 
 # %% [markdown]
-# ## Which index predicts which task?
+# ## Which score predicts which task?
 #
-# Every method now does every task that a scene allows. Each task's result is written as an error,
-# so that lower is better.
+# Every method now does every task that a scene allows, and each result is written as an error. A
+# score predicts a task if it ranks the methods as the task does. Their [rank
+# correlation](../terms.md#Rank-correlation) is then 1, and it is 0 if there is no relation.
+# [ERGAS](../terms.md#ERGAS) and [SAM](../terms.md#SAM) need the true cube, and
+# [QNR](../terms.md#QNR) does not.
 
 
-# %%
+# %% tags=["evidence"]
 def task_errors(cube, pair):
     errors = {"anomalies": 1 - studies.anomaly_auc(cube, anomalies(pair))}
     if pair.reference is not None:
@@ -197,7 +220,7 @@ of_truth = pd.DataFrame({p.name: task_errors(p.reference.values, p) for p in pai
 report.left_out(found.failures)
 report.describe_training(found)
 MEANINGS = {
-    "unmixing": "the root mean square error of the abundances",
+    "unmixing": "the root mean square error of the amounts",
     "classes": "the share of wrong pixels",
     "classes, random split": "the same share",
     "anomalies": "1 − AUC",
@@ -209,21 +232,16 @@ means = pd.DataFrame(
 truth = of_truth.reindex(columns=tasks).groupby(chosen.sites).mean().mean().rename("the truth")
 report.table(
     "errors",
-    pd.concat([means, truth.to_frame().T]).join(found["FR"].steps.groupby("method").mean()),
-    "Each column is the mean over the scenes that allow it, out of {names}. {meanings}",
+    pd.concat([means, truth.to_frame().T])
+    .join(found["FR"].steps.groupby("method").mean().dropna())
+    .dropna(axis=1, how="all"),
+    "Each column is the mean over the scenes that allow it. {meanings}",
     higher_is_better=dict.fromkeys(means, False),
-    names=found.scenes,
     meanings=" ".join(f"For {task}, it is {MEANINGS[task]}." for task in tasks),
 )
 report.table("runs", found["FR"][["ERGAS", "SAM", "QNR", *tasks]], "Every run.", folded=True)
 
-# %% [markdown]
-# An index predicts a task if it ranks the methods as the task does. Spearman's ρ measures that: 1
-# is the same order, 0 is no relation, and −1 is the opposite order.
-# [ERGAS](../terms.md#ERGAS) and [SAM](../terms.md#SAM) need the true cube, and
-# [QNR](../terms.md#QNR) does not.
-
-# %%
+# %% tags=["evidence"]
 loss = studies.losses(found["FR"]).join(found["FR"][tasks])
 rho = {
     (task, index): studies.rank_agreement(loss, (index, task), chosen.sites, seed=seed)
@@ -231,39 +249,43 @@ rho = {
     for index in ("ERGAS", "SAM", "QNR")
 }
 rho = {key: agreement for key, agreement in rho.items() if len(agreement)}
-
-# %% tags=["bookkeeping"]
 if rho:
-    grid = pd.Series({key: agreement.mean for key, agreement in rho.items()}).unstack(sort=False)
-    report.figure(plots.heatmap(grid), "Spearman's ρ between each index and each task.")
-    texts = pd.Series({key: agreement.text() for key, agreement in rho.items()}, name="ρ")
-    report.table("agreement", texts.rename_axis(["task", "index"]), "With intervals.", folded=True)
+    texts = pd.Series({key: each.text() for key, each in rho.items()}, name="rank correlation")
+    report.table("agreement", texts.rename_axis(["task", "score"]), folded="The intervals")
 
 # %% [markdown]
+# If you have labels, judge methods on your own task: `illposed compare --label-map FILE` adds it to
+# the scores.
+
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-for task in (task for task in tasks if means[task].count()):
-    own = {index: agreement for (each, index), agreement in rho.items() if each == task}
-    sizes = {index: a.text() if a.interval else f"{a.mean:.2f}" for index, a in own.items()}
-    said = "There are too few methods to rank."
-    if "ERGAS" in own:
-        said = f"Its ρ with ERGAS is {sizes['ERGAS']}."
-        good = [index for index, agreement in own.items() if agreement.above(0.5)]
-        said += "".join(f" {index} predicts it, with {sizes[index]}." for index in good)
-        if not good and own["ERGAS"].interval:
-            said += " No index is shown to predict it."
-    report.say("For **{t}**, {m} is best. {said}", t=task, m=means[task].idxmin(), said=said)
-if rho:
-    report.say(
-        "We say that an index predicts a task only if the whole interval of ρ lies above 0.5. An "
-        "interval takes at least four sites."
-    )
+# %% tags=["opening"]
+grid = pd.DataFrame(columns=["ERGAS", "SAM", "QNR"], dtype=float)
+for (task, index), agreement in rho.items():
+    grid.loc[task, index] = agreement.mean
+grid = grid.drop("classes, random split", errors="ignore")
+if len(grid):
+    caption = "How well each score ranks the methods for each task: 1 is the same order, 0 is no "
+    report.figure(plots.heatmap(grid), caption + "relation, and −1 is the reverse.")
+known = grid.ERGAS.dropna()
+proven = [f"{index} for {task}" for (task, index), each in rho.items() if each.above(0.5)]
+report.sum_up(
+    "It depends on the task: the true error, ERGAS, ranks the methods with a correlation of "
+    "{high:.2f} for {easy}, and {low:.2f} for {hard}.",
+    "For QNR, the usual score when there is no truth, the correlation is at best {qnr:.2f}.",
+    "The evidence is enough to say that a score predicts a task in these cases only: {proven}."
+    if proven
+    else "This run has too little evidence to say that any score predicts a task, so test yours.",
+    high=known.max(),
+    low=known.min(),
+    easy=known.idxmax() if len(known) > 1 else None,
+    hard=known.idxmin() if len(known) > 1 else None,
+    qnr=grid.QNR.max(),
+    proven=proven,
+)
 
 # %% [markdown]
-# If you have labels, judge methods on your own task: `illposed compare --label-map FILE` adds it
-# to the indices.
-#
 # **Read on.** [Rank collapse](rank-collapse.ipynb) asks whether the indices even agree with each
 # other. The paper is [PRISMABench](../references.md#PRISMABench).
 

@@ -1,9 +1,11 @@
 # %% [markdown]
 # # Are modern methods robust?
 #
-# We try a diffusion model, a Vision Transformer's features and a physics-informed network on an
-# instrument that is not quite what they were told, beside the best classical method.
-#
+# Three recent ideas promise better sharpening: a diffusion model, a vision transformer's features,
+# and a network that knows the sensor's physics. We try a small version of each, on an instrument
+# that is not quite what they were told.
+
+# %% [markdown]
 # > **The paper says** that it is an open question whether generative priors, self-supervised
 # > features and physics-informed learning are robust to sensor mismatch and misregistration (§3).
 # > It runs no such test.
@@ -11,13 +13,19 @@
 # > **You will learn** how each of the three works, whether its idea helps, and which flaw hurts
 # > which. **Running time:** under 1 minute, after a download of 230 MB.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
+flaws: list[str] = ["mismatch", "shift"]  # of the instrument {mismatch, shift, drift, clouds}
+strength: float = 1.0  # of every flaw {0.01..2}
+levels: int = 2  # of noise, through which a diffusion sample passes {1..}
 scenes: list[str] = ["indian-pines"]  # data sets, files, folders or a saved selection {@scenes}
 diffusion_model: str = "google/ddpm-cifar10-32"  # a name on Hugging Face, or a folder {@model}
 vit: str = "facebook/dinov2-small"  # the same, for the self-supervised ViT {@model}
-levels: int = 2  # of noise, through which a diffusion sample passes {1..}
-flaws: list[str] = ["mismatch", "shift"]  # of the instrument {mismatch, shift, drift, clouds}
-strength: float = 1.0  # of every flaw {0.01..2}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `flaws` to `drift,clouds`. These flaws differ from place to place, so look
+# whether another method comes out best in the table.
+
+# %% tags=["parameters"]
 methods: list[str] = ["Consistent"]  # further methods: names, or your own as FILE.py:NAME {@fusion}
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 60  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
@@ -45,7 +53,7 @@ import pandas as pd
 import torch
 from illposed import pansharpening as ps
 from illposed import plots, report
-from illposed.evidence import effect
+from illposed.evidence import counted, effect
 from illposed.pansharpening import studies
 
 report.begin(seed)
@@ -61,21 +69,24 @@ diffusion_model, vit = report.available(diffusion_model), report.available(vit)
 # %% [markdown]
 # ## How can a model of photographs sharpen a cube?
 #
-# A diffusion model is a network that has learned to remove Gaussian noise from photographs. To do
-# that it must know what pictures look like, so it can serve as a [prior](../terms.md#Prior). Ours
-# has seen only 32-pixel photographs of animals and vehicles.
+# A *diffusion model* is a network that has learned to remove noise from photographs. To do that it
+# must know what pictures look like, so it can serve as a [prior](../terms.md#Prior). Ours has seen
+# only tiny photographs of animals and vehicles.
 #
-# Take three bands of the [cube](../terms.md#Cube) as a colour picture $x$. We have observed its
-# coarse version $y = \mathcal D \mathcal B x$, where $\mathcal B$ blurs and $\mathcal D$ keeps one
-# pixel in $R$ along each axis. We also have the [PAN](../terms.md#PAN) $p$, which is roughly a
-# mixture $w \cdot x$ of the colours. Given any guess $z$, this step returns to the observations:
+# Take an infrared, a red and a green band of the [cube](../terms.md#Cube) as a colour picture $x$.
+# We have its coarse version $y$, blurred by $\mathcal B$ and shrunk $R$ times by $\mathcal D$. We
+# also have the sharp grey [PAN](../terms.md#PAN) $p$, which is roughly a mixture $w \cdot x$ of the
+# colours. Given any guess $z$, this step finds the picture $x$ that makes three misfits small: to
+# the cube, to the PAN and to the guess. The more noise $\sigma$ the guess has, the less it counts.
 #
 # $$\operatorname{agree}(z) = \arg\min_x\; R^2 \|\mathcal D \mathcal B x - y\|^2
 # + \|w \cdot x - p\|^2 + (0.01 / \sigma)^2 \|x - z\|^2$$
 #
-# The noise level $\sigma$ says how far the guess may be wrong.
+# One diffusion step adds noise of size $\sigma$, lets the model remove it, and agrees with the
+# observations again. The model removes more than the noise: whatever does not look like a
+# photograph goes too.
 
-# %%
+# %% tags=["bookkeeping"]
 part = scene.middle(8)
 part = part.select_bands(sorted(part.nearest_bands((850, 650, 550))))
 R, sigma = part.ratio, 0.15
@@ -96,7 +107,7 @@ w = torch.linalg.solve(A @ A.T + 9e-5 * len(b) * torch.eye(3), A @ b)[:, None, N
 p = p - enlarge(DB(p) - (w * y).sum(0))  # less what these three bands cannot explain
 
 
-# %%
+# %% tags=["evidence"]
 def misfit(x):
     return R**2 * (DB(x) - y).square().sum() + ((w * x).sum(0) - p).square().sum()
 
@@ -114,11 +125,6 @@ def agree(z):
     return x.detach()
 
 
-# %% [markdown]
-# One diffusion step adds noise of deviation $\sigma$, lets the model remove it, and agrees with the
-# observations again. The model removes more than the noise: whatever does not look like a
-# photograph goes too.
-
 # %%
 if diffusion_model:
     start = agree(enlarge(y))
@@ -131,35 +137,9 @@ if diffusion_model:
     stages |= {"3. denoised": cleaned, "4. agreeing again": x}
     report.figure(
         [plots.image(0.5 + 0.6 * picture, title, width=150) for title, picture in stages.items()],
-        "One step on the middle of {name}. Denoising leaves a misfit of {before:.2g} to the "
-        "observations, and the last stage brings it down to {after:.2g}.",
+        "One step. The method `Diffusion` repeats it with less and less noise, and gives every "
+        "other band a mixture of these three bands' detail.",
         taken_from=scene,
-        name=scene.name,
-        before=float(misfit(cleaned)),
-        after=float(misfit(x)),
-    )
-
-# %% [markdown]
-# The method `Diffusion` repeats that step while $\sigma$ falls to 0.015, and gives every other band
-# a mixture of the three bands' detail. Each [seed](../terms.md#Seed) draws other noise, and so
-# gives another sample. Does the spread of the samples show where they are wrong?
-
-# %%
-if diffusion_model:
-    middle = scene.middle(8)
-    sample = partial(ps.fuse, middle, "Diffusion", model=diffusion_model, device=device)
-    samples = np.stack([sample(levels=levels, seed=seed + n) for n in range(3)])
-    spread = np.sqrt(samples.var(axis=0, ddof=1).mean(axis=0))
-    error = np.sqrt(np.mean((samples[0] - middle.reference.values) ** 2, axis=0))
-    pictures = {"a sample": samples[0], "another": samples[1], "the truth": middle.reference}
-    report.figure(
-        [plots.image(studies.false_colour(c, middle), t, width=150) for t, c in pictures.items()]
-        + plots.images({"error": error, "spread": spread}, (0, error.max()), width=150),
-        "Error and spread share one scale. The spread of three samples is {share:.0%} of the "
-        "error, and their maps have a correlation of {r:.2f}.",
-        taken_from=scene,
-        share=np.sqrt(np.mean(spread**2) / np.mean(error**2)),
-        r=np.corrcoef(spread.ravel(), error.ravel())[0, 1],
     )
 
 # %% [markdown]
@@ -174,15 +154,15 @@ if diffusion_model:
 # | Self-supervised features | `ViT-head` | The same transformer with shuffled weights |
 # | Physics-informed learning | `R-PNN` | The same network, told that the sensor does not blur |
 #
-# In `ViT-head`, a frozen [ViT](../terms.md#ViT) that learned from photographs without labels
-# describes each 4×4 pixels of the PAN. A head of three convolutions turns those features, the PAN
-# and the interpolated cube into detail. Only the head is trained, on an ideal instrument.
+# In `ViT-head`, a vision transformer ([ViT](../terms.md#ViT)) that has learned from photographs
+# turns each 4×4 pixels of the PAN into a list of numbers. We keep it fixed, and train three small
+# layers to turn those numbers into detail, on an ideal instrument.
 #
 # [R-PNN](baselines.ipynb) is physics-informed in the paper's sense, since the sensor is part of its
 # loss: it learns from the pair alone, by blurring its result and comparing that with the cube.
 
 
-# %%
+# %% tags=["evidence"]
 def without_blur(pair):
     pair = studies.with_truth(pair)
     return replace(pair, sensor=replace(pair.sensor, mtf_gain=0.99, band_mtf_gains=()))
@@ -204,7 +184,7 @@ if diffusion_model:
     modern.insert(0, ps.METHODS["Diffusion"].variant("Diffusion", **options))
     controls["Diffusion"] = modern[0].variant("Diffusion, no prior", **options, prior=False)
 
-# %%
+# %% tags=["evidence"]
 tested = list(ps.find_methods([*modern, *methods]).values())
 classical = [m for m in ps.METHODS.values() if not m.is_slow and m.name != "Consistent"]
 ideal = study([*tested, *controls.values()])
@@ -217,17 +197,12 @@ helped = {
     for name, control in without.items()
     if name in errors and control is not None
 }
-
-# %% tags=["bookkeeping"]
 report.describe_training(ideal)
-report.effects(
-    "controls",
-    helped,
-    "ERGAS with the idea ÷ ERGAS of its control",
-    "On the ideal instrument. Left of the line, the idea helps.",
-    threshold=1,
-    logx=True,
-)
+axis = "error with the idea ÷ error of its control"
+caption = "On the ideal instrument. Left of the line, the idea helps."
+report.effects("controls", helped, axis, caption, threshold=1, logx=True)
+if shares := [f"{gain.brief()} for {name}" for name, gain in helped.items() if len(gain)]:
+    report.say("With the idea, the error as a share of the control's is {shares}.", shares=shares)
 
 # %% [markdown]
 # ## Which flaw hurts which method?
@@ -244,7 +219,7 @@ report.effects(
 # The error is [ERGAS](../terms.md#ERGAS). The classical rival is the one with the least error on
 # the ideal instrument, on these very scenes, which favours it.
 
-# %%
+# %% tags=["evidence"]
 kinds = {
     "mismatch": studies.Stress(blur=0.5, leak=0.5),
     "shift": studies.Stress(shift=0.5),
@@ -270,10 +245,11 @@ means = pd.DataFrame({n: {m: pooled(t[m]).mean for m in field} for n, t in table
 report.table(
     "errors",
     means.rename_axis("method").join(effort),
-    "ERGAS, as the geometric mean over {names}. EXP ignores the PAN. Steps and convergence are "
-    "those on the ideal instrument.",
+    "ERGAS, as the geometric mean over {names}, each cut to at most {tile} sharp pixels a side. "
+    "EXP ignores the PAN. Steps and convergence are those on the ideal instrument.",
     best=dict.fromkeys(means, False),
     names=chosen.names,
+    tile=tile or "all",
 )
 for name, sizes, what in (
     ("growth", growth, "ERGAS with the flaw ÷ ERGAS without"),
@@ -285,57 +261,47 @@ for name, sizes, what in (
     report.table(name, rows.rename_axis(["flaw", "method"]), "{w}.", folded=what, w=what)
 
 # %% [markdown]
-# A method that starts badly has little to lose, so read each flaw's column beside the first. Then
-# look at what a shift does: compare each method with the truth, at an edge.
+# A method that starts badly has little to lose, so read each flaw's column beside the first. These
+# are small versions, one for each idea, and their models have seen only photographs. A model of
+# satellite images may do better: name one in `vit` or `diffusion_model`.
 
-# %% tags=["bookkeeping"]
+# %% [markdown] tags=["opening"]
+# ## What we found
+
+# %% tags=["opening"]
 moved = flawed["shift"](scene)
 finished = tables.get("shift", tables["ideal"])
 shown = [name for name in field if name != "EXP" and pd.notna(finished[name].get(scene.name))]
-if cubes := {name: studies.Trial(moved, field[name], **running).fused for name in shown}:
-    report.compare_cubes(cubes, moved, "{name}, with the cube shifted.", name=scene.name)
+cubes = {name: studies.Trial(moved, field[name], **running).fused for name in shown}
+cubes["the truth"] = moved.reference
+report.figure(
+    [
+        plots.image(studies.false_colour(cube, moved), name, width=142)
+        for name, cube in cubes.items()
+    ],
+    "{name}, sharpened while its two images lie half of a coarse pixel apart.",
+    taken_from=scene,
+    name=scene.name,
+)
+new = means.reindex([method.name for method in modern]).dropna()
+leader = new.ideal.idxmin() if len(new) else None
+worst = new[flaws].loc[leader].idxmax() if leader else None
+report.sum_up(
+    "On a perfect instrument the best of these ideas, {leader}, has {ideal:.2f} times the error "
+    "of the best classical method, {best}.",
+    "The flaw that hurts it most is the {worst}, which multiplies its error by {factor:.1f}.",
+    "Under at least one flaw, these do worse than plain enlargement: {harmful}; but all are "
+    "small versions, tried on {sites}.",
+    leader=leader,
+    ideal=leader and against["ideal"][leader].mean,
+    best=best,
+    worst=worst,
+    factor=leader and growth[worst][leader].mean,
+    harmful=list(means.index[(means[flaws] > means.loc["EXP", flaws]).any(axis=1)]),
+    sites=counted(len(against["ideal"][best]), "site"),
+)
 
 # %% [markdown]
-# ## What we found
-
-
-# %% tags=["bookkeeping"]
-def told(size):
-    return size.text() if size.interval else f"{size.mean:.2f}"
-
-
-verdicts = {True: "The idea helps.", False: "The idea hurts."}
-for name, gain in helped.items():
-    if len(gain) and len(against["ideal"][name]):
-        report.say(
-            "On the ideal instrument, **{name}** has {rival} times the error of {best}, and "
-            "{gain} times that of its control. {verdict}",
-            name=name,
-            rival=told(against["ideal"][name]),
-            best=best,
-            gain=told(gain),
-            verdict=verdicts.get(gain.below(1), "That does not show whether the idea helps."),
-        )
-for flaw in flaws:
-    known = {m: e for m, e in growth[flaw].items() if len(e) and m != "EXP"}
-    if order := sorted(known, key=lambda name: known[name].mean):
-        report.say(
-            "Under **{flaw}**, {most} degrades most: its error is multiplied by {high}. {least} "
-            "degrades least, by {low}. {winner} ends with the lowest error.",
-            flaw=flaw,
-            most=order[-1],
-            high=told(known[order[-1]]),
-            least=order[0],
-            low=told(known[order[0]]),
-            winner=means[flaw].idxmin(),
-        )
-if not against["ideal"][best].interval:
-    report.say("An interval takes four sites, so these figures describe only {n}.", n=chosen.names)
-
-# %% [markdown]
-# These are small baselines, one for each idea, and their models have seen only photographs. A model
-# of satellite images may do better: name one in `vit` or `diffusion_model`.
-#
 # **Read on.** [Does a better score give a better map?](downstream.ipynb) The question here is from
 # [PRISMABench](../references.md#PRISMABench).
 
@@ -354,8 +320,8 @@ with report.answer():
     )
 
 # %% [markdown]
-# **2. Implement.** A diffusion model is given $\sqrt a\, x + \sqrt{1 - a}\, n$, where the noise $n$
-# has deviation 1. Rescaled, that is $x + \sigma n$. Write $\sigma$ as a function of $a$.
+# **2. Implement.** A diffusion model is given $\sqrt{a}\, x + \sqrt{1 - a}\, n$, where the noise
+# $n$ has deviation 1. Rescaled, that is $x + \sigma n$. Write $\sigma$ as a function of $a$.
 
 
 # %% tags=["exercise"]

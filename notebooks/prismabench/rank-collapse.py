@@ -1,21 +1,37 @@
 # %% [markdown]
-# # Do the two protocols agree?
+# # Does a simulated test predict the real ranking?
 #
-# The paper's central finding is that a method's rank in the synthetic test says little about its
-# rank on real data. This chapter asks how sure that number is, repeats it with our own runs, and
-# asks whether the data or the index causes the disagreement.
-#
-# > **The paper says** that the ranks of 21 methods under the two protocols correlate at only 0.22,
-# > a near-complete collapse, and blames the gap between synthetic and real data (§5.2, Fig. 3,
-# > Table 2).
-# >
-# > **You will learn** rank correlation, how wide its uncertainty is for 21 methods, and which
-# > no-reference index follows the true error. **Running time:** about 30 seconds once *The methods*
-# > has run.
+# Methods for sharpening satellite images are tested twice: on a simulation, where the truth is
+# known, and on real data, where it is not. The paper's central finding is that the two rankings
+# hardly agree. It calls that *rank collapse*.
 
-# %% tags=["parameters"]
+# %% [markdown]
+# > **The paper says** that the two rankings of 21 methods correlate at only 0.22, a near-complete
+# > collapse, and blames the gap between simulated and real data (§5.2, Fig. 3, Table 2).
+# >
+# > **You will learn** what a rank correlation is, how uncertain one is for 21 methods, and whether
+# > the data or the score is to blame. **Running time:** about 30 seconds once [the
+# > leaderboard](baselines.ipynb) has run.
+
+# %% tags=["main-parameters"]
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat"]
+# the methods to compare: names, or your own as FILE.py:NAME {@fusion}
+methods: list[str] = [
+    "HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP",
+    "MTF-GLP-FS", "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "HyperPNN", "Hyper-DSNet",
+]  # fmt: skip
+# ranks them under FR {D_lambda, D_s, QNR, D_rho, D_rho_PAN, FILE.py:NAME}
+full_index: str = "D_lambda"
+reduced_index: str = "ERGAS"  # ranks the methods under RR {ERGAS, SAM, Q2n, FILE.py:NAME}
+scores_file: str = ""  # a CSV file of your own scores, with a row for each method {@path}
+network_steps: int = 200  # the budget of each network that trains in this run {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `full_index` to `QNR`. The real data are now ranked by another score, so look
+# how far the points of the first figure move.
+
+# %% tags=["parameters"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -28,19 +44,9 @@ sensor: str = ""  # for files that do not name theirs {@sensor}
 ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
 pan_model: str = "ideal"
-# the methods to compare: names, or your own as FILE.py:NAME {@fusion}
-methods: list[str] = [
-    "HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP",
-    "MTF-GLP-FS", "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "HyperPNN", "Hyper-DSNet",
-]  # fmt: skip
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
-network_steps: int = 200  # the budget of each network that trains in this run {1..}
 retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
-scores_file: str = ""  # a CSV file of your own scores, with a row for each method {@path}
-reduced_index: str = "ERGAS"  # ranks the methods under RR {ERGAS, SAM, Q2n, FILE.py:NAME}
-# ranks them under FR {D_lambda, D_s, QNR, D_rho, D_rho_PAN, FILE.py:NAME}
-full_index: str = "D_lambda"
 resamples: int = 4999  # for p-values and intervals {99..}
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
 device: str = "auto"  # where torch computes {@device}
@@ -54,7 +60,7 @@ import numpy as np
 import pandas as pd
 from illposed import InputError, plots, report
 from illposed import pansharpening as ps
-from illposed.evidence import all_of, opposite
+from illposed.evidence import all_of, counted, opposite
 from illposed.pansharpening import studies
 
 report.begin(seed)
@@ -75,18 +81,20 @@ if own_scores is not None and not {reduced_index, full_index} <= set(own_scores)
 # %% [markdown]
 # ## When do two rankings agree?
 #
-# Under [RR](../terms.md#RR) a method is scored against a truth, one scale down; under
-# [FR](../terms.md#FR) it is scored on the real pair, without one. [Judging a fusion](metrics.ipynb)
-# builds both.
+# The simulated test is called [RR](../terms.md#RR), for reduced resolution. It shrinks both images,
+# sharpens them again, and measures the true error, [ERGAS](../terms.md#ERGAS). The real test is
+# called [FR](../terms.md#FR), for full resolution. It has no truth, so it uses
+# [$D_\lambda$](../terms.md#Spectral-distortion), which asks only whether the result still agrees
+# with the coarse input.
 #
-# Rank $n$ methods twice, and let $d_i$ be the difference between method $i$'s two ranks.
-# *Spearman's* $\rho$ is 1 for the same order, −1 for the reverse, and near 0 for unrelated orders.
-# *Kendall's* $\tau$ counts the pairs of methods that both rankings order alike.
+# Rank $n$ methods by each test, and let $d_i$ be the difference between the two ranks of method
+# $i$. The *rank correlation* $\rho$ is 1 for the same order, −1 for the reverse, and near 0 for
+# unrelated orders:
 #
-# $$\rho = 1 - \frac{6 \sum_i d_i^2}{n (n^2 - 1)}, \qquad
-# \tau = \frac{\text{pairs alike} - \text{pairs unlike}}{\text{all pairs}}$$
+# $$\rho = 1 - \frac{6 \sum_i d_i^2}{n (n^2 - 1)}$$
 #
-# The paper prints the scores of four methods in its Table 2, so we can try it on those.
+# The $\rho$ in the names ρ-PNN and $D_\rho$ has nothing to do with it. The paper prints the scores
+# of four methods, so we can try the formula on those.
 
 # %%
 four = report.printed("prismabench", "table_2")
@@ -96,77 +104,63 @@ d, n = ranks.iloc[:, 0] - ranks.iloc[:, 1], len(ranks)
 rho = 1 - 6 * (d**2).sum() / (n * (n**2 - 1))
 
 assert np.isclose(rho, studies.correlate(four.ERGAS, four.D_lambda).value)
-report.figure(plots.slopes(ranks), "The paper's Table 2, where ρ = {rho:.1f}.", rho=rho)
+caption = "**PRISMABench Table 2** as ranks. Each crossing is a disagreement, and ρ = {rho:.1f}."
+report.figure(plots.slopes(ranks), caption, rho=rho)
+
+# %% tags=["evidence"]
+wins = studies.losses(four).rank() == 1
+under_rr, under_fr = wins.iloc[:, :3].sum(axis=1), wins.iloc[:, 3:].sum(axis=1)
+leader, other = under_rr.idxmax(), under_fr.idxmax()
+report.claim(
+    "In Table 2, the method that wins most RR scores is not the one that wins most FR scores.",
+    source="PRISMABench §3, Table 2",
+    theirs="HSpeNet leads under RR, and PRACS is among the best under FR.",
+    ours=f"{leader} wins {under_rr[leader]} of the three RR indices and {under_fr[leader]} under "
+    f"FR, where {other} wins {under_fr[other]}. The chart shows only one score of each kind.",
+    holds=leader != other,
+    evidence="arithmetic",
+)
 
 # %% [markdown]
-# Each crossing of two lines is a pair of methods on which the protocols disagree.
+# ## What does ρ = 0.22 prove?
 #
-# ## What does ρ = 0.22 allow?
-#
-# The paper ranks 21 methods by [ERGAS](../terms.md#ERGAS) under RR and by
-# [$D_\lambda$](../terms.md#Spectral-distortion) under FR. The scores come from another study and
-# are not printed, so we cannot recompute them. But $\rho$ and $n$ alone give an
-# [interval](../terms.md#Interval).
-#
-# The paper words its finding in two strengths, and gives no thresholds. Our reading: a *limited*
-# predictor explains less than half of the variance of the ranks, so $\rho < 0.71$. A *poor* one, or
-# a *collapse*, has $\rho < 0.5$.
-#
-# How much does such a number wobble? Draw 21 made-up methods whose two scores really correlate at
-# 0.5, take $\rho$, and repeat.
+# The paper's 21 scores are not printed, so we cannot recompute its $\rho$. But we can ask how much
+# such a number wobbles by chance. We read "collapse" as a true correlation below 0.5. So we draw 21
+# made-up methods whose two scores really correlate at 0.5, take their $\rho$, and repeat.
 
 # %%
-LIMITED, POOR = 0.5**0.5, 0.5
-
+POOR = 0.5
 random = np.random.default_rng(seed)
 scores = random.multivariate_normal([0, 0], [[1, POOR], [POOR, 1]], size=(5000, 21))
 d = np.diff(scores.argsort(axis=1).argsort(axis=1), axis=2)[..., 0]  # (draw, method)
 rhos = 1 - 6 * (d**2).sum(axis=1) / (21 * (21**2 - 1))
 
-counts, edges = np.histogram(rhos, 30, (-0.5, 1))
-drawn = pd.DataFrame({"draws": counts}, pd.Index(edges[:-1] + 0.025, name="ρ of 21 methods"))
-report.figure(
-    plots.lines(drawn, "draws"), "{p:.0%} of the draws give 0.22 or less.", p=np.mean(rhos <= 0.22)
-)
+report.say("{share:.0%} of the draws give 0.22 or less.", share=np.mean(rhos <= 0.22))
 
 # %% [markdown]
-# So a protocol that predicts moderately well would still give the paper's figure now and then. The
-# interval says the same thing from the other side: which true values could have given 0.22.
+# So a test that predicts moderately well would still give the paper's figure now and then. The 95%
+# [interval](../terms.md#Interval) says which true values could have given 0.22. The paper's
+# abstract words the finding more weakly, as a "limited" predictor, which we read as explaining less
+# than half of the ranks' variance, or a true correlation below 0.71.
 
-# %%
+# %% tags=["evidence"]
+LIMITED = 0.5**0.5  # it explains less than half of the variance of the ranks
 stated = report.printed("prismabench", "rank_collapse")
 theirs = studies.Correlation.from_printed(stated["spearman"], stated["methods"])
-
-# %% tags=["bookkeeping"]
-counts = pd.Index([6, 10, 15, 21, 30, 50, 100, 200], name="number of methods")
-widths = pd.DataFrame(
-    [asdict(studies.Correlation.from_printed(theirs.value, n)) for n in counts], counts
-)
-report.figure(
-    plots.lines(widths[["high", "value", "low"]], "ρ", logx=True),
-    "The 95% interval around the paper's ρ, for other numbers of methods.",
-)
-
-# %%
 report.claim(
     "A ρ of 0.22 over 21 methods shows a near-complete collapse.",
     source="PRISMABench §5.2",
-    theirs=f"ρ = 0.22, p > 0.05. Our reading: the true ρ is below {POOR:.2f}.",
-    ours=f"It is indeed not significant: {theirs}. But {theirs.n} methods allow anything from "
-    f"{theirs.low:.2f} to {theirs.high:.2f}.",
+    ours=f"{theirs.n} methods allow anything from {theirs.low:.2f} to {theirs.high:.2f}.",
     holds=theirs.below(POOR),
     evidence="arithmetic",
 )
 report.claim(
     "A ρ of 0.22 over 21 methods shows that the RR rank is a limited predictor.",
     source="PRISMABench abstract",
-    theirs=f"ρ = 0.22. Our reading: the true ρ is below {LIMITED:.2f}.",
-    ours=f"The interval ends at {theirs.high:.2f}.",
+    ours=f"The interval ends at {theirs.high:.2f}, against a threshold of {LIMITED:.2f}.",
     holds=theirs.below(LIMITED),
     evidence="arithmetic",
 )
-
-# %% tags=["bookkeeping"]
 report.claim(
     "TV ranks 13th under RR and first under FR; Hyper-DSNet goes from first to 8th.",
     source="PRISMABench §5.2",
@@ -177,16 +171,16 @@ report.claim(
 # %% [markdown]
 # ## Does it collapse on our scenes?
 #
-# Now the same analysis on each real pair. Two things could have been chosen otherwise: the sites
-# and the methods. So each resample of the *crossed bootstrap* draws both again, with replacement.
-# It needs four sites and five methods. Methods of one family are near copies of each other, which
-# it cannot know.
+# We repeat the analysis on our real pairs, with published methods only. As in the paper, each
+# method's scores are averaged over the [sites](../terms.md#Site), and then ranked. For the interval
+# we draw both the sites and the methods again at random, thousands of times, and see how far $\rho$
+# moves. That needs at least four sites.
 #
-# An unfinished network can be bad under both protocols, which alone would raise $\rho$. So we
-# compare sets of methods. A network counts as *converged* if it did so under both protocols on
-# nine scenes in ten. Methods that do not train count as *classical*.
+# A network that has not finished training can be bad in both tests, which alone would raise $\rho$.
+# So the claim counts only *fully trained* methods: those that need no training, and networks that
+# converged on nine scenes in ten.
 
-# %%
+# %% tags=["evidence"]
 entries, sites = ps.find_methods(methods), chosen.sites
 running = {"network_steps": network_steps, "published": published, "device": device, "seed": seed}
 running["pretrained"] = not retrain
@@ -204,51 +198,24 @@ loss = (
 classical = [name for name, entry in entries.items() if not entry.is_network]
 in_both = (rows["FR"].converged.eq(True) & rows["RR"].converged.eq(True)).groupby("method").sum()
 converged = [n for n in entries if n not in classical and in_both.get(n, -1) >= 0.9 * len(real)]
-sets = {"classical": classical}
-if len(converged) >= 3:
-    sets["converged networks"] = converged
-if converged:
-    sets["classical and converged"] = classical + converged
-if len(classical + converged) < len(entries):
-    sets["all"] = list(entries)
-
-# %% tags=["bookkeeping"]
+trained = list(entries) if published else classical + converged
 report.left_out(runs.failures)
 report.describe_training(runs)
-if not real:
-    report.note("No scene here is a real pair without a truth, so RR and FR see the same cubes.")
-if real and len(classical) < len(entries):
-    report.say("Networks that converged on the real pairs: {names}.", names=converged)
 
-# %% [markdown]
-# There are two ways to pool. The mean of the sites' $\rho$ says what to expect on one scene. The
-# paper first averages each score over its scenes, and then takes one $\rho$. That removes what is
-# peculiar to a scene, but gives more weight to scenes with large scores.
-
-# %%
 agreement = partial(studies.rank_agreement, sites=sites, resamples=resamples, seed=seed)
 both = (f"RR {reduced_index}", f"FR {full_index}")
-axis = f"ρ between {both[0]} and {both[1]}"
-by_site, of_means = (
-    {name: agreement(loss, both, methods=some, of_means=means) for name, some in sets.items()}
-    for means in (False, True)
+found, of_all = (agreement(loss, both, methods=m, of_means=True) for m in (trained, [*entries]))
+sets = {"fully trained methods": found} | (
+    {"all methods": of_all} if len(trained) < len(entries) else {}
 )
-report.effects("rho-by-site", by_site, axis, "Pooled as the mean of the sites' ρ.", threshold=POOR)
-caption = "The same sites, pooled as in the paper: one ρ of the averaged scores."
-report.effects("rho-of-means", of_means, axis, caption, threshold=POOR)
+axis = f"ρ between {both[0]} and {both[1]}"
+caption = "Left of the line is a collapse. The pooled ρ is that of the averaged scores."
+report.effects("rho-of-means", sets, axis, caption, threshold=POOR)
 
-# %% [markdown]
-# The paper's statistic decides, over the methods that are fully trained: all of them on the
-# published schedules, and otherwise the classical and the converged ones.
-
-# %%
-trained = list(entries) if published else classical + converged
-found, typical = (agreement(loss, both, methods=trained, of_means=m) for m in (True, False))
 ours = "It needs a real pair without a truth, and three trained methods that it ranks."
 basis = {"evidence": "none"}
 if len(found):
-    ours = f"{both[0]} against {both[1]}: ρ = {found.text()}. The mean of the sites' ρ is "
-    ours += f"{typical.text()}. The pairs: {chosen.select(found.scenes).kinds()}."
+    ours = f"ρ = {found.text()}."
     steps = network_steps if set(found.methods) - set(classical) else None
     built_in = len(set(found.methods) & set(ps.METHODS))
     basis = report.fusion_basis(chosen.select(found.scenes), steps, published, built_in)
@@ -261,208 +228,143 @@ report.claim(
     holds=found.below(POOR),
     **basis,
 )
-
-# %% tags=["bookkeeping"]
 shown = real or runs.scenes
-scores = runs.summary(shown)
-places = studies.losses(scores).rank()[[reduced_index, full_index]].add_suffix(" rank").dropna()
-if len(places) > 1:
-    jumps = (places.iloc[:, 0] - places.iloc[:, 1]).abs().nlargest(4)
-    families = places.assign(family=[entries[name].family for name in places.index])
-    report.figure(
-        [
-            plots.slopes(places, marked=jumps.index[jumps > 0]),
-            plots.scatter(families, *places.columns, by="family"),
-        ],
-        "The largest moves are in full colour. The second chart is our version of the paper's "
-        "Fig. 3.",
-    )
-caption = "The scores behind the ranks: the mean over {names}, where the scene allows the index."
-report.score_table("scores", scores, caption, names=shown)
-if len(scores) >= 3:
-    report.figure(
-        plots.heatmap(studies.losses(scores).dropna(axis=1, how="all").corr("spearman", 3)),
-        "Spearman's ρ between each two columns of that table. Blue is agreement.",
-    )
+caption = "The mean over those of {names} that allow each score."
+report.score_table("scores", runs.summary(shown), caption, folded="The scores", names=shown)
 
 # %% [markdown]
-# ## Is it the index, or the data?
+# ## Is it the data, or the score?
 #
-# The paper's comparison changes two things at once: the reduced pair becomes the real one, and
-# ERGAS becomes $D_\lambda$. But an FR index can score the reduced [fusions](../terms.md#Fusion)
-# too. So we can take the two steps one at a time:
-#
-# $$\text{RR ERGAS} \xrightarrow{\text{index alone}} \text{RR } D_\lambda
-# \xrightarrow{\text{scale and data alone}} \text{FR } D_\lambda$$
-#
-# In the first step both indices judge the very same [cubes](../terms.md#Cube). No gap between
-# synthetic and real can explain a disagreement there.
+# The paper's comparison changes two things at once: the simulated pair becomes the real one, and
+# ERGAS becomes $D_\lambda$. But $D_\lambda$ can score the simulated results too, so we can change
+# one thing at a time. A change that did no harm would keep the ranking, with $\rho = 1$. The
+# further $\rho$ falls below 1, the more that change is to blame.
 
-# %%
+# %% tags=["evidence"]
 middle = f"RR {full_index}"
-legs = {"index alone": (both[0], middle), "data alone": (middle, both[1]), "both": both}
+legs = {"only the score": (both[0], middle), "only the data": (middle, both[1]), "both": both}
 parts = {name: agreement(loss, pair, methods=trained) for name, pair in legs.items()}
-lead = agreement(loss, legs["data alone"], less=legs["index alone"], methods=trained)
-report.effects("steps", parts, "ρ", "Agreement over each step. What it lacks of 1 is its cost.")
-caption = "Right of the line, the change of index costs more agreement than the change of data."
-report.effects("steps-lead", {"difference": lead}, "data's ρ less index's ρ", caption, threshold=0)
+caption = "What is changed between the two rankings. Here the sites' own ρ are averaged."
+report.effects("steps", parts, "ρ", caption)
+lead = agreement(loss, legs["only the data"], less=legs["only the score"], methods=trained)
 if len(lead):
-    said = " ".join(f"{name.capitalize()}: ρ = {part.text()}." for name, part in parts.items())
-    report.say("{said} The data's ρ less the index's is {lead}.", said=said, lead=lead.text("+.2f"))
-
-# %% [markdown]
-# On a real pair, the second step can only show whether an FR index carries over, not whether true
-# quality does. A simulated site can show that too. There we change the data by changing the
-# [PAN](../terms.md#PAN): from the *ideal* one, the mean of some bands, to a *realistic* one with a
-# response curve, a blur and noise. The scale stays the same. To save time, only the classical
-# methods run.
-
-# %%
-judged, measures = {}, [studies.scores, studies.detail_scores]
-for name, group in chosen.by_pan().items():
-    some = [entries[method] for method in (trained if name == "real PAN" else classical)]
-    known = studies.run(
-        group, some, measures, {"RR": studies.with_truth}, may_be_empty=True, **running
+    blamed = {True: "So the score is more to blame.", False: "So the data are more to blame."}
+    report.say(
+        "Changing only the score gives ρ = {score}, and changing only the data {data}. {verdict}",
+        score=parts["only the score"].brief(),
+        data=parts["only the data"].brief(),
+        verdict=blamed.get(lead.above(0), "That does not decide which is more to blame."),
     )
-    report.left_out({k: v for k, v in known.failures.items() if v not in runs.failures.values()})
-    judged[name] = studies.losses(known["RR"])
-
-if "ideal PAN" in judged:
-    pans = {"ideal": judged["ideal PAN"], "realistic": judged["realistic PAN"]}
-    pans = pd.concat([table.add_prefix(f"{name} ") for name, table in pans.items()], axis=1)
-    legs = {
-        "index alone, ideal PAN": (f"ideal {reduced_index}", f"ideal {full_index}"),
-        "index alone, realistic PAN": (f"realistic {reduced_index}", f"realistic {full_index}"),
-        "PAN alone": (f"ideal {reduced_index}", f"realistic {reduced_index}"),
-        "both": (f"ideal {reduced_index}", f"realistic {full_index}"),
-    }
-    caption = "The simulated sites. “PAN alone” ranks by {index} under both PANs."
-    parts = {name: agreement(pans, pair) for name, pair in legs.items()}
-    report.effects("steps-simulated", parts, "ρ", caption, index=reduced_index)
 
 # %% [markdown]
-# ## Which index follows the true error?
+# ## Would the paper's new score rank better?
 #
-# Where the truth is known, each FR index can be held against a true error of the same cubes. ERGAS
-# is the overall error. But [$D_\rho^{\mathrm{PAN}}$](../terms.md#Correlation-distortion) sets out
-# to judge less: the detail in the PAN's bands. So we also use the *detail error*, and both readings
-# of Eq. 2, as [Judging a fusion](metrics.ipynb) defines them. The real pairs enter under [Wald's
-# protocol](../terms.md#RR), with their trained networks.
+# The paper offers [$D_\rho^{\mathrm{PAN}}$](../terms.md#Correlation-distortion) as a better measure
+# of fine detail. Where the truth is known, we can rank the methods by their true error in fine
+# detail, and see which score gives that ranking. We say that a score *measures* the error if $\rho$
+# is above 0.5. The new score has two chances, as written and with the coarse shapes filtered out
+# first ("high-passed").
 
-# %%
+# %% tags=["evidence"]
 DETAIL, READINGS = "detail error", ["D_rho_PAN", "D_rho_PAN, high-passed"]
-candidates = sorted(
-    [*runs.names("FR"), READINGS[1]], key=lambda n: n not in [*ps.INDICES, *READINGS]
-)
-for error in (DETAIL, "ERGAS"):
-    for name, table in judged.items():
-        report.effects(
-            f"tracking-{error.split()[0]}-{name.split()[0]}",
-            {index: agreement(table, (index, error)) for index in candidates},
-            f"ρ with {error}, {name}",
-            "How well each index ranks the methods by their {error}: {name}.",
-            error=error,
-            name=name,
+judged, measures = [], [studies.scores, studies.detail_scores]
+for name, group in chosen.by_pan().items():
+    if name != "ideal PAN":  # each site counts once, with its real PAN or else a realistic one
+        some = [entries[method] for method in (trained if name == "real PAN" else classical)]
+        known = studies.run(
+            group, some, measures, {"RR": studies.with_truth}, may_be_empty=True, **running
         )
-
-# %% [markdown]
-# The claims count each site once, with its real PAN or else the realistic one, and use the methods
-# that ran on all of them. Our reading: an index *measures* an error if $\rho$ is above 0.5, and
-# is *more reliable* than another if its $\rho$ is higher. Either reading of Eq. 2 may meet that.
-
-# %%
-pooled = pd.concat([table for name, table in judged.items() if name != "ideal PAN"])
-
-
-def follows_detail(name, threshold, rival=None):
-    less, axis = rival and (rival, DETAIL), "ρ with the detail error"
-    axis += f", less that of {rival}" if rival else ""
-    found = {r: agreement(pooled, (r, DETAIL), less=less) for r in READINGS}
-    report.effects(name, found, axis, "Right of the line, the claim holds.", threshold=threshold)
-    first, ours = found["D_rho_PAN"], "It needs three methods, and bands in the PAN's range."
-    basis = {"evidence": "none"}
-    if len(first):
-        ours = f"{axis}. " + " ".join(f"{r}: {each.text()}." for r, each in found.items())
-        for group, table in judged.items():
-            if len(alone := agreement(table, ("D_rho_PAN", DETAIL), less=less)):
-                ours += f" D_rho_PAN with the {group} alone: {alone.text()}."
-        steps = network_steps if set(first.methods) - set(classical) else None
-        basis = report.fusion_basis(
-            chosen.select(first.scenes), steps, published, len(first.methods)
-        )
-    holds = opposite(all_of(*(opposite(each.exceeds(threshold, 0.05)) for each in found.values())))
-    return {"ours": ours, "holds": holds, **basis}
-
-
-# %%
-text = "D_ρ^PAN measures how well a fusion restores the detail in the PAN's bands."
-report.claim(text, source="PRISMABench §4.2", **follows_detail("follows-detail", POOR))
-against = [follows_detail(f"follows-against-{n}", 0, n) for n in ("D_rho", "D_s", "QNR")]
-together = {"ours": " ".join(dict.fromkeys(each["ours"] for each in against))}
-together["holds"] = all_of(*(each["holds"] for each in against))
-text = "D_ρ^PAN is a more reliable measure of that detail than D_ρ, D_s and QNR."
-report.claim(text, source="PRISMABench §1, §4.2", **against[0] | together)
-
-# %% [markdown]
-# ## What does Table 2 show, or a table of yours?
-#
-# Table 2 is offered as an example of the gap, not as a test. Its four methods can be ordered in
-# only 24 ways, so even perfect agreement would have $p = 2/24$. The p-value is the share of
-# shuffles that agree as strongly.
-
-
-# %% tags=["bookkeeping"]
-def correlated(scores, kind="spearman", first=reduced_index, second=full_index):
-    loss = studies.losses(scores)
-    return studies.correlate(loss[first], loss[second], kind, resamples=resamples, seed=seed)
-
-
-pairs = {
-    (a, b): correlated(four, first=a, second=b) for a in four.columns[:3] for b in four.columns[3:]
+        failures = known.failures.items()
+        report.left_out({k: v for k, v in failures if v not in runs.failures.values()})
+        judged.append(studies.losses(known["RR"]))
+pooled = pd.concat(judged)
+tracking = {
+    n: agreement(pooled, (n, DETAIL)) for n in dict.fromkeys([*runs.names("FR"), *READINGS])
 }
-summary = pd.DataFrame.from_dict({k: asdict(v) for k, v in pairs.items()}, "index")
-report.table(
-    "table-2", summary[["value", "p_value"]].rename_axis(["RR", "FR"]), "From the printed scores."
+report.effects(
+    "tracking",
+    tracking,
+    "ρ with the true error in fine detail",
+    "Right of the line, a score measures it.",
+    threshold=POOR,
 )
 
-# %%
-wins = studies.losses(four).rank() == 1
-under_rr, under_fr = wins.iloc[:, :3].sum(axis=1), wins.iloc[:, 3:].sum(axis=1)
-leader, other = under_rr.idxmax(), under_fr.idxmax()
-report.claim(
-    "In Table 2, the best method under RR is not the best under FR.",
-    source="PRISMABench §3, Table 2",
-    theirs="HSpeNet leads under RR, and PRACS is among the best under FR.",
-    ours=f"{leader} wins {under_rr[leader]} of the three RR indices and {under_fr[leader]} under "
-    f"FR, where {other} wins {under_fr[other]}.",
-    holds=leader != other,
-    evidence="arithmetic",
-)
 
+def either_reading(threshold, rival=None):
+    """The better of the two readings, and whether either is above the threshold."""
+    each = [agreement(pooled, (r, DETAIL), less=rival and (rival, DETAIL)) for r in READINGS]
+    holds = opposite(all_of(*(opposite(one.exceeds(threshold, 0.05)) for one in each)))
+    return max(each, key=lambda one: one.mean), holds
+
+
+(own, is_measure), basis = either_reading(POOR), {"evidence": "none"}
+leads = {rival: either_reading(0, rival) for rival in ("D_rho", "D_s", "QNR")}
+said = ["It needs three methods, and bands in the PAN's range."] * 2
+if len(own):
+    steps = network_steps if set(own.methods) - set(classical) else None
+    basis = report.fusion_basis(chosen.select(own.scenes), steps, published, len(own.methods))
+    gaps = "; ".join(
+        f"minus that of {name} is {gap.brief('+.2f')}" for name, (gap, _) in leads.items()
+    )
+    said = [f"In its better reading, ρ = {own.text()}.", f"Its ρ {gaps}."]
+text = "D_ρ^PAN measures how well a fusion restores the detail in the PAN's bands."
+report.claim(text, source="PRISMABench §4.2", ours=said[0], holds=is_measure, **basis)
+text = "D_ρ^PAN is a more reliable measure of that detail than D_ρ, D_s and QNR."
+holds = all_of(*(outcome for _, outcome in leads.values()))
+report.claim(text, source="PRISMABench §1, §4.2", ours=said[1], holds=holds, **basis)
 
 # %% tags=["bookkeeping"]
-if own_scores is None:
-    report.say("To analyse a table of your own, run with `-p scores_file scores.csv`.")
-else:
-    yours = {kind: asdict(correlated(own_scores, kind)) for kind in ("spearman", "kendall")}
+if own_scores is not None:
+    first, second = (studies.losses(own_scores)[index] for index in (reduced_index, full_index))
+    yours = {
+        kind: asdict(studies.correlate(first, second, kind, resamples=resamples, seed=seed))
+        for kind in ("spearman", "kendall")
+    }
     report.score_table("your-scores", own_scores, "Your table, as it was read.")
     report.table("your-correlations", pd.DataFrame(yours).T, "Its RR rank against its FR rank.")
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+means = studies.losses(runs.summary(shown))[[reduced_index, full_index]]
+if len(found):  # just what the claim counts
+    rows = loss.loc[list(found.scenes), list(both)].reset_index()
+    rows = rows[rows.method.isin(found.methods)].set_index("scene")
+    means = rows.groupby([sites, "method"]).mean().groupby("method").mean()
+    assert np.isclose(means.corr("spearman").iloc[0, 1], found.mean)
+axes = f"rank in the simulated test, by {reduced_index}", f"rank in the real test, by {full_index}"
+places = means.dropna().rank().set_axis(axes, axis=1)
+if len(places) > 2:
+    title = f"ρ = {places.corr().iloc[0, 1]:.2f}"
+    report.figure(
+        plots.scatter(places, *axes, title, named=True, diagonal=True),
+        "**Our PRISMABench Fig. 3**, on our scenes. Rank 1 is best. If the two tests agreed, every "
+        "method would lie on the dashed line.",
+    )
+verdicts = {True: "That confirms a collapse.", False: "That rules out a collapse on our scenes."}
+report.sum_up(
+    "The paper finds a rank correlation of 0.22, where 1 would be the same order and 0 no "
+    "relation, but with only 21 methods the true value could be anything from {low:.2f} to "
+    "{high:.2f}.",
+    "On {pairs}, we find {ours}." if len(found) else "This run has no real pair to repeat it on.",
+    verdicts.get(found.below(POOR), "That is too uncertain to confirm or to refute a collapse."),
+    low=theirs.low,
+    high=theirs.high,
+    pairs=counted(len(found.scenes), "real pair"),
+    ours=found.text(),
+)
 
 # %% [markdown]
-# **Read on.** [Stress tests](stress-tests.ipynb) tries to cause the gap on purpose. The 21 methods'
-# scores are those of [Guarino and others](../references.md#Guarino-2025).
+# **Read on.** [The stress tests](stress-tests.ipynb) try to cause the gap on purpose. The 21
+# methods' scores are those of [Guarino and others](../references.md#Guarino-2025).
 
 # %% [markdown]
 # ## Exercises
 #
-# **1. Predict.** Two judges rank five methods 1, 2, 3, 4, 5 and 2, 1, 3, 5, 4. Work out $\rho$ and
-# $\tau$ by hand.
+# **1. Predict.** Two judges rank five methods 1, 2, 3, 4, 5 and 2, 1, 3, 5, 4. Work out $\rho$ by
+# hand. Also find *Kendall's* $\tau$: the share of pairs of methods that they order alike, minus the
+# share that they do not.
 
 # %% tags=["answer"]
 with report.answer():

@@ -1,20 +1,32 @@
 # %% [markdown]
-# # Choosing scenes
+# # Are the richest scenes the hardest?
 #
-# PRISMABench picked ten scenes out of more than 1,500 by a richness score. This chapter computes
-# that score, asks what it rewards, and ranks any folder of your own.
-#
+# PRISMABench picked ten satellite scenes out of more than 1,500 by a score of how much goes on in
+# them, their *richness*. We compute that score, and ask whether it finds the scenes that are hard
+# to sharpen.
+
+# %% [markdown]
 # > **The paper says** that its ten scenes are the richest of more than 1,500, and that this makes
 # > its test set complex and challenging (§1, §4.1, A.1, A.2).
 # >
-# > **You will learn** the four measures behind the score, whether a rich scene is a hard one, how
-# > much the urban boost decides, and how a tile is chosen. **Running time:** about 20 seconds.
+# > **You will learn** the four measures behind the score, what they cannot see, and how to rank a
+# > folder of your own. **Running time:** about 20 seconds.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines", "landsat", "rotterdam"]
-max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
+# the names of the scenes that count as urban; "listed" stands for the data sets known to be
+urban: list[str] = ["listed"]
+urban_boost: float = 1.5  # what an urban scene's score is multiplied by {0..}
+top: int = 10  # how many scenes to choose {1..}
 tile: int = 600  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
+max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `urban_boost` to `1`. Towns lose their bonus, so look whether another scene
+# takes the first place.
+
+# %% tags=["parameters"]
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
 band_preset: str = "paper"  # which bands of a PRISMA product {paper, all}
 bands: str = ""  # the bands to use, by number from 1 or by name, as in 1-7,9 {@bands}
@@ -24,10 +36,6 @@ wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
 ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
-# the names of the scenes that count as urban; "listed" stands for the data sets known to be
-urban: list[str] = ["listed"]
-urban_boost: float = 1.5  # what an urban scene's score is multiplied by {0..}
-top: int = 10  # how many scenes to choose {1..}
 tested: int = 30  # at most how many scenes to fuse, to see if the rich ones are hard {0..}
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
 device: str = "auto"  # where torch computes {@device}
@@ -52,21 +60,21 @@ built_up = [*urban, *chosen.urban] if "listed" in urban else urban
 # %% [markdown]
 # ## What makes a scene rich?
 #
-# A benchmark of empty desert would flatter every method. The paper therefore prefers scenes with
-# much going on. It takes the mean variance of the bands $V_\lambda$, their entropy $H_\lambda$, the
-# [PAN](../terms.md#PAN)'s entropy $H_P$ and the PAN's deviation $\sigma_P$, each over its largest
-# value among the candidates:
+# A benchmark of empty desert would flatter every method, so the paper prefers varied
+# [scenes](../terms.md#Scene). Each has a coarse [cube](../terms.md#Cube) of many colour bands and a
+# sharp grey image, the [PAN](../terms.md#PAN). The score $S$ averages four measures, each divided
+# by its largest value among the candidates:
 #
 # $$S = \frac14 \left( \frac{V_\lambda}{\max V_\lambda} + \frac{H_\lambda}{\max H_\lambda}
 # + \frac{H_P}{\max H_P} + \frac{\sigma_P}{\max \sigma_P} \right)$$
 #
-# An urban scene's score is then multiplied by a boost $B_U$. *Entropy* here is that of a
-# histogram: high when all grey levels are equally common.
+# This is **PRISMABench Eq. 3**. The subscript $\lambda$ stands for wavelength. $V_\lambda$ is the
+# mean variance of the bands, and $\sigma_P$ is the PAN's standard deviation. $H_\lambda$ and $H_P$
+# are the *entropy* of the bands and of the PAN, which is high when all grey levels are equally
+# common. In **PRISMABench Eq. 4**, a town's score is then multiplied by a boost.
 #
-# The paper describes the measures in words only. We use 256 levels, and divide $V_\lambda$ and
-# $\sigma_P$ by the scene's brightness, so that a file's scale does not matter.
-#
-# Here are the four measures of one scene.
+# The paper describes the measures in words only. We use 256 grey levels, and divide by the scene's
+# brightness, so that a file's units do not matter.
 
 # %%
 part = chosen.first().middle()
@@ -85,27 +93,8 @@ four = {
 }
 assert np.allclose(list(four.values()), list(ps.richness_measures(Y, P).values()), rtol=0.05)
 
-# %% tags=["bookkeeping"]
-counts, edges = np.histogram(P, 64)
-histogram = pd.DataFrame({"pixels": counts}, pd.Index(edges[:-1], name="the PAN's value"))
-report.figure(
-    [plots.image(P, "P", width=240), plots.lines(histogram, "pixels")],
-    "The middle of {name}. Its PAN has an entropy of {bits:.1f} bits, of at most 8.",
-    taken_from=part,
-    name=part.name,
-    bits=four["pan_entropy"],
-)
 
-# %% [markdown]
-# A wide, flat histogram scores high, and a narrow peak low. Now we rank all the candidates.
-#
-# **The score compares only scenes of one kind**, as the paper's are. $V_\lambda$ depends on which
-# bands a sensor has, and on any offset in its values. A small [cube](../terms.md#Cube) has a low
-# entropy, since $n$ pixels hold at most $\log_2 n$ bits, and so has a coarsely quantised one. In a
-# mixed list, the ranking tells sensors apart as much as places.
-
-
-# %%
+# %% tags=["evidence"]
 def richness(trial):
     scene = trial.scene
     cloud = scene.hs.attrs.get("cloud_percent", np.nan)
@@ -123,43 +112,72 @@ ranked = measured.assign(
 # %% tags=["bookkeeping"]
 unreadable = {what.removeprefix("EXP on "): why for what, why in found.failures.items()}
 report.left_out(chosen.missing | unreadable, are_methods=False)
-report.table("ranking", ranked, "The candidates, richest first.")
-report.source(ps.richness_measures, ps.richness_score)
+report.describe_scenes(chosen)
+caption = "Our counterpart of **PRISMABench Table A.6**: the candidates, richest first. "
+caption += "The column `plain` is the score S, and `boosted` is S with the boost for towns."
+report.table("ranking", ranked, caption, folded=len(ranked) > 5 and "The ranking of all scenes")
 leaders = list(chosen.select(list(filter(report.may_picture, ranked.index))[:3]))
-for scene in (scene for scene in leaders if scene.notes):
-    report.note("**{name}.** {notes}", name=scene.name, notes=" ".join(scene.notes))
-report.figure(
-    [
-        plots.image(studies.false_colour(scene.hs, scene), scene.name, width=240)
-        for scene in leaders
-    ],
-    "Places {places} of the ranking, in roughly natural colour.",
-    taken_from=leaders,
-    places=[ranked.index.get_loc(scene.name) + 1 for scene in leaders],
-)
-
 chosen.select(ranked.index[:top]).save(report.output_path("selection.yaml"))
 report.say(
-    "The choice is {names}. It is saved as `files/scene-selection/selection.yaml` in this report; "
-    "give that file to any other chapter with `-p scenes`.",
-    names=list(ranked.index[:top]),
+    "The richest scene is {name}. The first {count} are saved as `selection.yaml`, under "
+    "*Provenance*. Give that file to any other chapter as its `scenes`.",
+    name=ranked.index[0],
+    count=len(ranked.index[:top]),
+)
+report.claim(
+    "The ten chosen scenes are the richest of more than 1,500.",
+    source="PRISMABench §4.1",
+    ours="The candidates and their scores are not published. All ten chosen scenes are urban.",
+    evidence="none",
+)
+
+# %% [markdown]
+# The score is fair only among scenes from one kind of sensor, as the paper's are, since it depends
+# on which bands a sensor has. In a mixed list, the ranking tells sensors apart as much as places.
+# Where a scene is larger than `tile`, every chapter uses the same score to choose its richest part.
+#
+# ## What can the score not see?
+#
+# All four measures come from counts of grey levels. Shuffle the pixels, and every road and field is
+# gone, but no count changes. So the score sees variety of brightness, and not structure.
+
+# %%
+scene = leaders[0]
+side = min(*scene.hs.shape[1:], 192 // scene.ratio)
+middle = scene.window(*((length - side) // 2 for length in scene.hs.shape[1:]), side, side)
+hs, pan, random = middle.hs.values, middle.pan.values, np.random.default_rng(seed)
+mixed_hs = random.permutation(hs.reshape(len(hs), -1), axis=1).reshape(hs.shape)
+mixed_pan = random.permutation(pan.ravel()).reshape(pan.shape)
+
+# %% tags=["bookkeeping"]
+before, after = (
+    ps.richness_measures(*pair)["pan_entropy"] for pair in ((hs, pan), (mixed_hs, mixed_pan))
+)
+report.figure(
+    plots.images({"as observed": pan, "shuffled": mixed_pan}),
+    "The middle of the PAN of {name}. Its entropy is {before:.2f} bits on the left and "
+    "{after:.2f} on the right.",
+    taken_from=scene,
+    name=scene.name,
+    before=before,
+    after=after,
 )
 
 # %% [markdown]
 # ## Is a rich scene a hard one?
 #
-# The paper introduces the score to make its test set "complex and challenging". We read that as:
-# among scenes of one kind, the richer ones are fused with a larger error. A scene's *difficulty* is
-# the median [ERGAS](../terms.md#ERGAS), a relative error, of the paper's three classical methods.
-# [Judging a fusion](metrics.ipynb) explains how that is measured. Each site is ranked only among
-# its like, and those ranks are pooled.
+# We read "complex and challenging" like this: among scenes of one kind, the richer ones are
+# sharpened with a larger error. The error is [ERGAS](../terms.md#ERGAS), and we take the median of
+# the paper's three classical methods. We rank the [sites](../terms.md#Site) by richness and by
+# error. Their [rank correlation](../terms.md#Rank-correlation) is 1 if the two orders are the same,
+# and near 0 if they are unrelated.
 #
-# This reading is kind to the score: ERGAS and two of the four measures all grow with a scene's
-# contrast. So we also show the *error left*, the same ERGAS as a share of interpolation's, from
-# which contrast cancels.
+# This reading is kind to the score, since both richness and error grow with a scene's contrast. So
+# we also divide the error by that of plain enlargement, which cancels the contrast, and call that
+# the *error left*.
 
 
-# %%
+# %% tags=["evidence"]
 def kind_of(trial):
     """What two scenes must share before their richness and their errors compare."""
     scene = trial.scene
@@ -182,16 +200,7 @@ hard["error left"], hard["richness"] = hard.ERGAS / errors.EXP, np.nan
 for _, like in hard.groupby("kind"):
     hard.loc[like.index, "richness"] = ps.richness_score(measured.loc[like.index])
 
-# %% tags=["bookkeeping"]
-report.left_out(fused.failures)
-if len(hard):
-    report.table(
-        "difficulty",
-        hard.sort_values(["kind", "richness"], ascending=False),
-        "Richness among the scenes of one kind, without the urban boost, and difficulty.",
-    )
-
-# %%
+# %% tags=["evidence"]
 how = {column: "first" if column == "kind" else "mean" for column in hard}
 at_sites = hard.dropna().groupby(chosen.sites, sort=False).agg(how).rename_axis("site")
 alike = at_sites.kind.map(at_sites.kind.value_counts())
@@ -204,105 +213,60 @@ for column in ("ERGAS", "error left"):
     ends = (-np.inf, np.inf) if np.isnan(r.low) else (r.low, r.high)
     rho[column] = Effect(places[column][: 0 if np.isnan(r.value) else None], r.value, *ends)
 
-# %% tags=["bookkeeping"]
+report.left_out(fused.failures)
+if len(hard):
+    caption = "Richness among the scenes of one kind, without the urban boost, and the error."
+    report.table("difficulty", hard, caption, folded="Each scene's richness and error")
+grounds = {"ours": "It needs at least 3 different sites of one kind.", "evidence": "none"}
 if len(rho["ERGAS"]):
     report.figure(
         [plots.scatter(places, "richness", c, by="kind", legend_cols=1) for c in rho],
         "Each site's rank among its like, from 0 for the lowest to 1 for the highest.",
     )
     used = [name for name in hard.index if chosen.sites[name] in places.index]
-    kinds = "; ".join(f"{n} {kind}" for kind, n in places.kind.value_counts().items())
     grounds = report.fusion_basis(chosen.select(used)) | {
-        "ours": f"Richness against ERGAS: ρ = {rho['ERGAS'].text()}. Against the error left: "
-        f"{rho['error left'].text()}. The sites: {kinds}."
+        "ours": f"The rank correlation of richness with the error is {rho['ERGAS'].text()}, and "
+        f"with the error left {rho['error left'].text()}."
     }
-else:
-    grounds = {"ours": "It needs at least 3 different sites of one kind.", "evidence": "none"}
-
-# %%
+is_harder = rho["ERGAS"].exceeds(0, matters=0.1)
 report.claim(
     "The richness score picks challenging scenes: richer sites are fused with a larger error.",
     source="PRISMABench §1, A.2",
     theirs="“Complex and challenging”, which we read as a rank correlation above 0",
-    holds=rho["ERGAS"].exceeds(0, matters=0.1),
+    holds=is_harder,
     **grounds,
 )
 
-# %% [markdown]
-# ## What can the score not see?
-#
-# As we compute them, all four measures come from histograms. Shuffle the pixels, and every road and
-# field is gone, but no histogram changes. So the score sees variety of brightness, and structure
-# only as far as the two go together.
-
-# %%
-scene = leaders[0]
-side = min(*scene.hs.shape[1:], 192 // scene.ratio)
-middle = scene.window(*((length - side) // 2 for length in scene.hs.shape[1:]), side, side)
-hs, pan, random = middle.hs.values, middle.pan.values, np.random.default_rng(seed)
-mixed_hs = random.permutation(hs.reshape(len(hs), -1), axis=1).reshape(hs.shape)
-mixed_pan = random.permutation(pan.ravel()).reshape(pan.shape)
-
-# %% tags=["bookkeeping"]
-both = pd.DataFrame(
-    {
-        "as observed": ps.richness_measures(hs, pan),
-        "shuffled": ps.richness_measures(mixed_hs, mixed_pan),
-    }
-).T
-report.figure(
-    plots.images({"as observed": pan, "shuffled": mixed_pan}, width=240),
-    "{s}.",
-    taken_from=scene,
-    s=scene.name,
-)
-report.table("shuffled", both, "The measures of the two images above.")
-
-# %% [markdown]
-# ## How much does the urban boost decide?
-#
-# The plain score is at most 1. So an urban scene beats every other scene, however rich, once its
-# own plain score passes $1/B_U$.
-
-# %% tags=["bookkeeping"]
-boosts = pd.Index(np.linspace(1, 2, 11).round(1), name="urban boost")
-by_boost = pd.DataFrame([ps.richness_score(measured, built_up, b) for b in boosts], index=boosts)
-report.figure(
-    plots.lines(by_boost[ranked.index[:8]], "score"),
-    "The leading scenes. Urban candidates: {names}.",
-    names=[name for name in ranked.index if name in built_up],
-)
-report.claim(
-    "The ten chosen scenes are the richest of more than 1,500.",
-    source="PRISMABench §4.1",
-    ours="The candidates and their scores are not published. All ten chosen scenes are urban.",
-    evidence="none",
-)
-
-# %% [markdown]
-# ## Which part of a scene?
-#
-# A PRISMA product is 6000 PAN pixels wide, with empty corners; the paper uses 2400×2400 of them.
-# When a scene is larger than `tile`, every chapter applies the same score to candidate tiles,
-# among those with the least nodata. Here it is at a third of the scene's size.
-
-# %% tags=["bookkeeping"]
-tiles = ps.candidate_tiles(scene, max(2, min(scene.hs.shape[1:]) // 3))
-corners = tiles[["row", "column", "height", "width"]].to_numpy()
-extremes = {"richest tile": corners[0], "poorest tile": corners[-1]}
-report.figure(
-    plots.images({k: scene.window(*v).pan.values for k, v in extremes.items()}), taken_from=scene
-)
-report.table("tiles", tiles.head(5).rename_axis("place"), "The best of {n} tiles.", n=len(tiles))
-
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+report.figure(
+    [plots.image(studies.false_colour(s.hs, s), s.name, width=240) for s in leaders],
+    "The coarse colour images of places {places} in our ranking by richness.",
+    taken_from=leaders,
+    places=[ranked.index.get_loc(s.name) + 1 for s in leaders],
+)
+verdicts = {True: "Yes, by the plain error", False: "No"}
+report.sum_up(
+    "{verdict}: the [rank correlation](../terms.md#Rank-correlation) between richness and error "
+    "is {rho:.2f} over {sites} sites, where 1 would be the same order."
+    if len(rho["ERGAS"])
+    else "This run cannot tell, because it needs at least three places that were seen "
+    "by the same kind of sensor.",
+    "With the scenes' contrast allowed for, that correlation is {left:.2f}.",
+    "The score measures only how varied the brightness is, so a scene with its pixels shuffled is "
+    "as rich as the real one.",
+    *["The paper's candidates are not published, so its choice cannot be checked either."]
+    * (not len(rho["ERGAS"])),
+    verdict=verdicts.get(is_harder, "It is not decided"),
+    rho=rho["ERGAS"].mean,
+    sites=len(rho["ERGAS"]),
+    left=rho["error left"].mean,
+)
 
 # %% [markdown]
-# **Read on.** [Judging a fusion](metrics.ipynb) builds the scores. The paper is
+# **Read on.** [The next chapter](metrics.ipynb) builds the scores of error. The paper is
 # [PRISMABench](../references.md#PRISMABench).
 
 # %% [markdown]

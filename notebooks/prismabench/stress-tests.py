@@ -1,19 +1,35 @@
 # %% [markdown]
-# # Stress tests
+# # Do flaws of the instrument change which method wins?
 #
-# The paper blames the gap between synthetic and real on noise, blur, spectral response and
-# misregistration. Here we add each one to scenes whose truth is known, and watch what it does to
-# errors and ranks.
-#
+# A simulated satellite is perfect, and a real one is not. We add noise, blur, a leak of infrared
+# light and a shift to scenes whose truth is known, and watch what happens to the methods' errors
+# and to their order.
+
+# %% [markdown]
 # > **The paper says** that a lead under ideal conditions can be lost to noise, blur, spectral
 # > mismatch and misregistration. It proposes such tests, and runs none (§1, §6).
 # >
-# > **You will learn** which imperfection hurts which family of methods, and whether it makes the
-# > protocols disagree. **Running time:** under a minute.
+# > **You will learn** what each flaw does to a sharpened image, and what it costs to trust an ideal
+# > benchmark. **Running time:** under a minute.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
+noise: float = 0.2  # at full strength, as a share of each image's deviation {0..10}
+blur: float = 0.5  # how much wider the cube's blur is than stated {-0.5..1}
+leak: float = 0.5  # the share of the PAN that comes from beyond its stated range {0..1}
+shift: float = 0.5  # of the cube against the PAN, in HS pixels {-2..2}
 # data sets, files, folders or a saved selection {@scenes}
 scenes: list[str] = ["indian-pines"]
+# the methods to stress: names, or your own as FILE.py:NAME {@fusion}
+methods: list[str] = [
+    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS",
+    "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "Consistent",
+]  # fmt: skip
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `shift` to `0`. The two cameras now line up, so look how many of the crossings
+# in the first figure are left.
+
+# %% tags=["parameters"]
 max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}
@@ -25,15 +41,6 @@ wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
 ratio: int = 0  # for files that leave it open; a simulated pair gets 6 {0..}
 pan_model: str = "ideal"  # how a missing PAN is simulated {ideal, response, noise, blur, realistic}
-# the methods to stress: names, or your own as FILE.py:NAME {@fusion}
-methods: list[str] = [
-    "HySURE", "MF", "BT-H", "EXP", "GSA", "BDSD-PC", "PRACS", "AWLP", "MTF-GLP-FS",
-    "MTF-GLP-HPM", "MTF-GLP-HPM-R", "SR-D", "TV", "Consistent",
-]  # fmt: skip
-noise: float = 0.2  # at full strength, as a share of each image's deviation {0..10}
-blur: float = 0.5  # how much wider the cube's blur is than stated {-0.5..1}
-leak: float = 0.5  # the share of the PAN that comes from beyond its stated range {0..1}
-shift: float = 0.5  # of the cube against the PAN, in HS pixels {-2..2}
 clouds: float = 0.2  # the share under clouds, which move between the two images {0..0.5}
 drift: float = 0.5  # of a shift that runs from minus to plus this, in HS pixels {-2..2}
 strengths: list[float] = [1.0]  # the shares of those to try {0.01..1}
@@ -71,16 +78,42 @@ running |= {"scheduler": scheduler, "may_be_empty": True}
 # %% [markdown]
 # ## What is wrong with a real instrument?
 #
-# The ideal simulation is $Y = \mathcal D \mathcal B X$ and $P = \mathcal R X$. A real instrument
-# is closer to
+# One camera records a coarse [cube](../terms.md#Cube) $Y$ of the true scene $X$, and the other a
+# sharp grey [PAN](../terms.md#PAN) $P$. Ideally $Y = \mathcal D \mathcal B X$ and
+# $P = \mathcal R X$, where $\mathcal B$ blurs, $\mathcal D$ drops pixels and $\mathcal R$ averages
+# the visible bands. A real instrument is closer to
 #
 # $$Y = \mathcal D\, \mathcal S\, \mathcal B' X + n_Y, \qquad P = \mathcal R' X + n_P$$
 #
-# with noise $n$, a wider blur $\mathcal B'$, a [PAN](../terms.md#PAN) response $\mathcal R'$ that
-# leaks into the infrared, and a shift $\mathcal S$. The methods are not told. Our `Consistent`
-# measures the blur and the shift, and the others assume the ideal instrument. A real pair is first
-# degraded by [Wald's protocol](../terms.md#RR), which gives it a truth; the stress comes on top of
-# its own flaws. Take the shift first, and fuse the shifted pair.
+# That has four flaws: *noise* $n$, a *blur* $\mathcal B'$ that is wider than stated, a PAN
+# $\mathcal R'$ into which infrared light *leaks* (the paper's spectral mismatch), and a *shift*
+# $\mathcal S$ between the cameras (its misregistration). We add two that the paper does not name:
+# *clouds* that move between the two images, and a shift that *drifts* over the scene. Their sizes
+# are our choice, and the methods are not told.
+
+# %%
+kinds = studies.Stress(noise, blur, leak, shift, clouds, drift).each_and_all()
+
+# %% tags=["bookkeeping"]
+frames, ground = {}, tuple(np.nanpercentile(scene.pan, [1, 99]))  # clouds would turn it black
+for name, kind in reversed({"none": studies.Stress(), **kinds}.items()):
+    pair = studies.stressed(scene, kind, seed, pan_model)
+    frames[name] = [
+        plots.image(studies.false_colour(pair.hs, scene), f"cube: {name}", width=240),
+        plots.image(pair.pan, f"PAN: {name}", ground, width=240),
+    ]
+caption = "Our counterpart of **PRISMABench Fig. 2**: the flaws on {s}, at full strength. "
+caption += (
+    "The noise is {noise:.0%} of an image's spread, the blur is {blur:.0%} wider, the leak is "
+)
+caption += "{leak:.0%} of the PAN, and the shift is {shift:g} coarse pixels."
+sizes = {"noise": noise, "blur": blur, "leak": leak, "shift": shift}
+clean = plots.image(studies.false_colour(scene.hs, scene), "cube: no flaw", width=240)
+panels = [clean, *plots.slider("flaw", frames)]
+report.figure(panels, caption, taken_from=scene, s=scene.name, **sizes)
+
+# %% [markdown]
+# Take the shift alone, and sharpen the shifted pair in two ways.
 
 # %%
 part = scene.middle()
@@ -95,43 +128,23 @@ assert np.array_equal(moved.pan, part.pan)
 report.compare_cubes(cubes, part, "The cube is moved by {shift:g} of its pixels.", shift=shift)
 
 # %% [markdown]
-# Flip between a shifted [fusion](../terms.md#Fusion) and the truth. Multiresolution analysis adds
-# the PAN's edges beside those of the [cube](../terms.md#Cube), and the picture smears. Component
-# substitution, such as GSA, replaces the cube's brightness by the PAN's, so it suffers less.
+# MTF-GLP-FS adds the PAN's edges beside those of the cube, so its picture smears. GSA replaces the
+# cube's brightness by the PAN's, so it suffers less.
 #
-# Whole scenes have two more flaws, which the paper does not name. Clouds move between the two
-# images, and the shift drifts over the scene. Under clouds, only clear ground is scored. Here are
-# all six flaws together. The slider shows the paper's four, each flaw alone, and then none.
-
-# %%
-kinds = studies.Stress(noise, blur, leak, shift, clouds, drift).each_and_all()
-
-# %% tags=["bookkeeping"]
-frames, ground = {}, tuple(np.nanpercentile(scene.pan, [1, 99]))  # clouds would turn it black
-for name, kind in reversed({"none": studies.Stress(), **kinds}.items()):
-    pair = studies.stressed(scene, kind, seed, pan_model)
-    frames[name] = [
-        plots.image(studies.false_colour(pair.hs, scene), f"cube: {name}", width=300),
-        plots.image(pair.pan, f"PAN: {name}", ground, width=300),
-    ]
-report.figure(
-    plots.slider("stress", frames), "{s}, at full strength.", taken_from=scene, s=scene.name
-)
-report.source(studies.stressed)
-
-# %% [markdown]
 # ## What does each flaw cost?
 #
-# A network without stored weights trains anew for every scene and stress, so networks meet only
-# the stresses named in `network_stresses`, at the greatest strength.
+# The error is [ERGAS](../terms.md#ERGAS). Under clouds only clear ground is scored, so "all six"
+# can look milder than "all four". A leak need not hurt, since it also shows the PAN some detail of
+# bands that it could not see. Only our own [Consistent](../terms.md#Consistent) measures the blur
+# and the shift from the pair; the other methods assume the ideal instrument.
 
 
-# %%
-def under(stresses, names, pairs=chosen, model=pan_model):
+# %% tags=["evidence"]
+def under(stresses, names):
     """The scores of those methods, with a row for each (stress, scene, method)."""
-    flawed = partial(studies.stressed, seed=seed, pan_model=model)
+    flawed = partial(studies.stressed, seed=seed, pan_model=pan_model)
     conditions = {kind: partial(flawed, stress=stress) for kind, stress in stresses.items()}
-    found = studies.run(pairs, [entries[n] for n in names], conditions=conditions, **running)
+    found = studies.run(chosen, [entries[n] for n in names], conditions=conditions, **running)
     report.left_out(found.failures)
     if "none" in stresses:
         report.describe_training(found)
@@ -145,6 +158,7 @@ if parts[0][1].empty:
 for level in levels:
     scaled = {kind: stress.scaled(level) for kind, stress in kinds.items()}
     parts.append((level, under(scaled, [name for name in entries if name not in networks])))
+# A network trains anew under each flaw, so it meets only some, and only at full strength.
 parts.append((levels[-1], under({kind: scaled[kind] for kind in network_stresses}, networks)))
 
 # %% tags=["bookkeeping"]
@@ -164,7 +178,7 @@ def table(kind, column="ERGAS", level=levels[-1]):
 calm = table("none")
 
 
-# %%
+# %% tags=["evidence"]
 def growth(before, after):
     """By what factor the median method's error grows, pooled over sites."""
     return effect((after / before).reindex(before.index).median(axis=1), sites, ratio=True)
@@ -201,27 +215,10 @@ if len(trained := runs[runs.index.isin(networks, "method")]):
         n=int(trained.converged.sum()),
         all=counted(len(trained), "run"),
     )
-report.table(
-    "runs", runs, "Every run.", higher_is_better={"ERGAS": False, "D_lambda": False}, folded=True
-)
 
-# %% [markdown]
-# First, how much each stress changes the error. A leak need not hurt: it also shows the PAN some
-# detail of bands that it could not see.
-
-# %%
 grown = {kind: growth(calm[steady], table(kind)[steady]) for kind in kinds}
-
-# %% tags=["bookkeeping"]
-report.effects(
-    "growth",
-    grown,
-    "ERGAS under stress ÷ ERGAS without",
-    "The median of {names}, at the greatest strength.",
-    threshold=1,
-    logx=True,
-    names=steady,
-)
+axis = "the median method's error with the flaw ÷ its error without"
+report.effects("growth", grown, axis, "Right of the line, it hurts.", threshold=1, logx=True)
 
 
 def pooled(errors):
@@ -229,124 +226,84 @@ def pooled(errors):
     return errors.dropna(axis=1).apply(lambda column: effect(column, sites, ratio=True).mean)
 
 
-# %% tags=["bookkeeping"]
-if len(levels) > 1:
-    curves = {0.0: pooled(calm)} | {s: pooled(table("all four", level=s)) for s in levels}
-    curves = pd.DataFrame(curves).T.rename_axis("strength").filter(items=steady).dropna(axis=1)
-    report.figure(plots.lines(curves, "ERGAS", "all four"), "Pooled over sites.")
-
 summary = pd.DataFrame({"ideal": pooled(calm)} | {kind: pooled(table(kind)) for kind in kinds})
 effort = runs.xs("none", level="stress").groupby("method")
 effort = effort.agg({"steps": "mean", "converged": "all", "seconds": "mean"})
 report.table(
     "errors",
     summary.reindex(list(entries)).rename_axis("method").join(effort),
-    "ERGAS without stress (“ideal”) and at the greatest strength: the geometric mean over the "
-    "sites of {names}. A dash was not run, or failed somewhere. Steps and time are without stress.",
+    "ERGAS without a flaw (“ideal”) and with each: the geometric mean over the sites. A dash was "
+    "not run, or failed somewhere.",
+    digits=2,
     best=dict.fromkeys(summary, False),
-    names=list(calm.index),
 )
+ways = {"ERGAS": False, "D_lambda": False}
+report.table("runs", runs, higher_is_better=ways, folded="Every scene, flaw and strength")
 
 # %% [markdown]
-# ## Does the simulated PAN's kind matter?
+# ## Does the ideal ranking survive?
 #
-# A simulated PAN can also be changed at its source. A *realistic* one has a response curve,
-# noise and its own blur. These are meant as the flaws of a sound instrument, and not as stresses.
-# It is compared with the ideal PAN, whatever `pan_model` is.
+# Let the run without flaws play the benchmark, and the flawed one the real world. Unlike in the
+# real world, we know the truth in both. The [rank correlation](../terms.md#Rank-correlation)
+# between the two orders is 1 if the benchmark predicts perfectly. Below 0.9, we say that leads were
+# lost.
 
-# %%
-simulated, by_model = chosen.select(runs.index[runs.simulated].unique("scene")), {}
-for model in ("ideal", "realistic"):
-    if len(rows := under({"none": studies.Stress()}, steady, simulated.with_pan(model), model)):
-        by_model[model] = rows.ERGAS["none"].unstack("method", sort=False)
-
-if len(by_model) < 2:
-    report.say("No scene here has a simulated PAN, and a real one cannot be changed.")
-else:
-    report.say(
-        "The realistic PAN multiplies the median method's ERGAS by {factor}. Between the two "
-        "rankings, Spearman's ρ is {rho}.",
-        factor=growth(*by_model.values()).text(),
-        rho=agreement(*by_model.values()).text(),
-    )
-
-# %% [markdown]
-# ## Does the gap appear?
-#
-# Let the run without stress play the synthetic benchmark, and the stressed one the real world.
-# Unlike in the real world, we know the truth in both. So we can ask two things. Does the
-# benchmark's ranking still predict the *true error*? And does it predict
-# [$D_\lambda$](../terms.md#Spectral-distortion), which is what the paper compares it with?
-#
-# The paper gives no sizes for these imperfections, so the strengths are ours, and so are the
-# thresholds. Intervals are over sites, for this list of methods.
-
-# %%
-REORDERED, COLLAPSED = 0.9, 0.5  # Spearman's ρ below these
-
-# Spearman's ρ is the ordinary correlation of the ranks; here on the first scene.
-both = pd.DataFrame({"before": calm.iloc[0], "after": table("all four").iloc[0]}).dropna()
-if not math.isnan(rho := rhos(calm, table("all four")).iloc[0]):
-    assert math.isclose(rho, both.before.rank().corr(both.after.rank()), abs_tol=1e-9)
-    caption = "Ranks by ERGAS on the first scene, without and with all four. ρ is {rho:.2f}."
-    report.figure(plots.slopes(both.rank()), caption, rho=rho)
-
-# %% [markdown]
-# Level lines would mean that the benchmark predicts the stressed world. Now every scene and stress.
-
-# %%
+# %% tags=["evidence"]
+REORDERED = 0.9
 to_error = {kind: agreement(calm, table(kind)) for kind in kinds}
-to_index = {kind: agreement(calm, table(kind, "D_lambda")) for kind in ["none", *kinds]}
-regret = {kind: regret_of(calm, table(kind)) for kind in kinds}
+axis = "rank correlation between the methods' errors without and with the flaw"
+report.effects("gap", to_error, axis, "Left of the line, leads are lost.", threshold=REORDERED)
 
-# %% tags=["bookkeeping"]
-caption = "ERGAS without stress against {what} under each, over all methods that met it."
-report.effects("gap", to_error, "Spearman's ρ", caption, threshold=REORDERED, what="ERGAS")
-report.effects("gap-index", to_index, "Spearman's ρ", caption, threshold=COLLAPSED, what="D_λ")
-caption = "What it costs to trust the method that won on that scene without stress."
-report.effects("regret", regret, "its ERGAS ÷ the best ERGAS", caption, threshold=1, logx=True)
-
-# %% tags=["bookkeeping"]
+kept, price = to_error["all four"], regret_of(calm, table("all four"))
 met = table("all four").dropna(axis=1, how="all").columns
-
-
-def grounds(column, ours):
-    if not len(judged := rhos(calm, table("all four", column)).dropna().index):
-        return {"ours": "It needs three methods whose scores differ.", "evidence": "none"}
+basis = {"ours": "It needs three methods whose scores differ.", "evidence": "none"}
+if len(judged := rhos(calm, table("all four")).dropna().index):
     steps = network_steps if met.isin(networks).any() else None
     basis = report.fusion_basis(chosen.select(judged), steps, published)
-    basis |= {"evidence": "stand-in", "departures": [*basis["departures"], "simulated stresses"]}
-    pairs = chosen.select(judged).kinds()
-    return basis | {"ours": f"{ours} It rests on {counted(len(met), 'method')} and {pairs}."}
-
-
-# %%
-kept, seen = to_error["all four"], to_index["all four"]
-ours = f"With all four, ρ with the ranking without stress is {kept.text()}. The former winner's "
-ours += f"error is the best one's times {regret['all four'].text()}."
+    basis |= {"evidence": "stand-in", "departures": [*basis["departures"], "simulated flaws"]}
+    basis["ours"] = f"With all four, the rank correlation of {len(met)} methods is {kept.text()}."
+    basis["ours"] += f" The former winner has {price.brief()} times the least error."
 report.claim(
     "A lead under ideal conditions can be lost under noise, blur, mismatch and misregistration.",
     source="PRISMABench §1",
-    theirs=f"Argued, not measured; we read it as ρ below {REORDERED}",
+    theirs=f"Argued, not measured. Our reading: a rank correlation below {REORDERED}.",
     holds=kept.below(REORDERED),
-    **grounds("ERGAS", ours),
+    **basis,
 )
 
-# %%
-fall = effect(to_index["none"].values - seen.values)  # or it may have been that low all along
-ours = f"ERGAS without stress against D_λ: ρ = {seen.text()} with all four, and "
-ours += f"{to_index['none'].text()} with none. It falls by {fall.text()}."
-if len(seen):
-    report.say("{ours}", ours=ours)
-
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+both = pd.DataFrame(
+    {"ideal instrument": calm.iloc[0], "with four flaws": table("all four").iloc[0]}
+)
+if not math.isnan(rho := rhos(calm, table("all four")).iloc[0]):
+    ranks = both.dropna().rank()
+    assert math.isclose(rho, ranks.corr().iloc[0, 1], abs_tol=1e-9)
+    caption = "The methods on {name}, ranked by their true error. Level lines would mean no change."
+    report.figure(plots.slopes(ranks), caption, name=calm.index[0])
+singles = pd.Series(
+    {kind: grown[kind].mean for kind in ("noise", "blur", "leak", "shift")}
+).dropna()
+verdicts = {True: "Yes", False: "Hardly"}
+report.sum_up(
+    "{verdict}: with all four flaws, the [rank correlation](../terms.md#Rank-correlation) with "
+    "the ideal order is {rho:.2f}, where 1 would be the same order and 0 no relation.",
+    "Of those four, the {worst} hurts most, and multiplies the median method's error by "
+    "{factor:.1f}.",
+    "The winner changes on {changed} of {sites}, though the flaws are simulated, at sizes that "
+    "we chose.",
+    verdict=verdicts.get(kept.below(REORDERED), f"On the {counted(len(kept), 'site')} of this run"),
+    rho=kept.mean,
+    worst=singles.idxmax() if len(singles) else None,
+    factor=singles.max(),
+    changed=int((price.values > 1).sum()) if len(price) else None,
+    sites=counted(len(price), "site"),
+)
 
 # %% [markdown]
-# **Read on.** [A better fusion](better-fusion.ipynb) measures these flaws from the pair, and allows
+# **Read on.** [Our own method](better-fusion.ipynb) measures these flaws from the pair, and allows
 # for them. The paper is [PRISMABench](../references.md#PRISMABench).
 
 # %% [markdown]
@@ -372,8 +329,7 @@ with report.answer():
         "shifted",
         pd.DataFrame(distortion).rename_axis("cube"),
         "D_λ on {scene}. It believes the stated registration, so under a shift it punishes a "
-        "cube for "
-        "putting things where they really are.",
+        "cube for putting things where they really are.",
         higher_is_better=False,
         scene=scene.name,
     )

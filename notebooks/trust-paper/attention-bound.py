@@ -1,10 +1,11 @@
 # %% [markdown]
-# # Why attention might survive scrambling
+# # Does attention survive scrambling?
 #
-# TRUST feeds raw measurements to a transformer. Its reason is a theorem: a good sensing matrix
-# nearly keeps the inner products that attention is made of. This chapter proves it, tests it, and
-# finds where it stops.
-#
+# A transformer compares the parts of an image with each other, which is called *attention*. TRUST
+# gives it scrambled measurements instead of an image. Its reason is a theorem: good scrambling
+# nearly keeps those comparisons. We prove it, and find where it stops.
+
+# %% [markdown]
 # > **The paper says** that [attention](../terms.md#Attention) computed on the measurements stays
 # > close to attention on the image, within a bound set by the sensing matrix (§3.3, App. A, Fig.
 # > 12).
@@ -12,13 +13,19 @@
 # > **You will learn** the restricted isometry property, how to compute its constant, and what the
 # > bound leaves out. **Running time:** about 15 seconds.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 unknowns: int = 20  # the length of x in the exact computation {4..}
 sparsity: int = 2  # k: the entries of x that are not 0 {@sparsity}
 trials: int = 100  # random matrices for each point of Fig. 12 {2..}
 data: str = ""  # a folder of your own pictures; empty for the open photographs {@path}
-device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
 seed: int = 0  # of every random choice {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `sparsity` to `1`. Sparser vectors have a tighter bound, so look how the line
+# for δ drops in the second chart.
+
+# %% tags=["parameters"]
+device: str = "auto"  # shared by all chapters; this light one always uses the CPU {@device}
 
 # %% tags=["setup"]
 from itertools import combinations
@@ -34,28 +41,29 @@ random = np.random.default_rng(seed)
 # %% [markdown]
 # ## Do inner products survive a measurement?
 #
-# A transformer cuts an image into *[tokens](../terms.md#Token)*, and lets each token attend to
-# those that resemble it. Resemblance is an inner product. If the tokens $x$ are seen only as
-# $y = Ax$, are the inner products still right?
+# A transformer cuts an image into pieces called *[tokens](../terms.md#Token)*, and lets each attend
+# to those that resemble it. In **TRUST Eq. 3**, resemblance is an inner product
+# $\langle x, x' \rangle$. If the tokens are seen only as $y = Ax$, as in **TRUST Eq. 4**, are the
+# inner products still right?
 #
-# Call a vector *$k$-sparse* if at most $k$ of its entries are not zero. The *restricted isometry
-# constant* $\delta_{2k}$ is the smallest number for which every $2k$-sparse $z$ obeys
+# Call a vector *$k$-sparse* if at most $k$ of its entries are not zero. Let $\delta$ be the largest
+# share by which $A$ changes the squared length of any $2k$-sparse vector. This is its *restricted
+# isometry constant*:
 #
-# $$(1 - \delta_{2k}) \|z\|^2 \le \|Az\|^2 \le (1 + \delta_{2k}) \|z\|^2$$
+# $$(1 - \delta) \|z\|^2 \le \|Az\|^2 \le (1 + \delta) \|z\|^2$$
 #
-# Take two $k$-sparse vectors of length 1. Their sum and their difference are $2k$-sparse, and an
-# inner product is a difference of squared lengths:
-# $4 \langle u, v \rangle = \|u + v\|^2 - \|u - v\|^2$. Each length is kept to within
-# $\delta_{2k}$, so
+# Now take two $k$-sparse vectors of length 1. Their sum and their difference are $2k$-sparse, and
+# an inner product is a difference of squared lengths. Indeed, $4 \langle x, x' \rangle$ is
+# $\|x + x'\|^2$ minus $\|x - x'\|^2$. Each of those is kept to within the share $\delta$, so
 #
 # $$|\langle Ax, Ax' \rangle - \langle x, x' \rangle|
-# \le \frac{\delta_{2k}}{4} \left( \|x + x'\|^2 + \|x - x'\|^2 \right) = \delta_{2k}$$
+# \le \frac{\delta}{4} \left( \|x + x'\|^2 + \|x - x'\|^2 \right) = \delta$$
 #
-# Computing $\delta_{2k}$ means trying every set $S$ of $2k$ columns, and asking how far the
-# eigenvalues of $A_S^\top A_S$ lie from 1. That is possible only for small matrices.
+# To compute $\delta$ we must try every set of $2k$ columns, which is possible only for small
+# matrices.
 
 
-# %%
+# %% tags=["bookkeeping"]
 def gaussian_matrix(rows, columns):
     return random.standard_normal((rows, columns)) / np.sqrt(rows)  # it keeps lengths on average
 
@@ -71,7 +79,7 @@ def product_errors(A, u, v):
 
 
 # %%
-A = gaussian_matrix(40, 8)
+A = gaussian_matrix(200, 8)
 
 delta = max(
     np.abs(np.linalg.eigvalsh(A[:, S].T @ A[:, S]) - 1).max() for S in combinations(range(8), 4)
@@ -81,14 +89,17 @@ assert np.isclose(delta, recovery.isometry_constant(A, 4)[0])
 u, v = (sparse_vectors(300, 8, 2) for _ in range(2))
 products = pd.DataFrame({"⟨x, x′⟩": (u * v).sum(1), "⟨Ax, Ax′⟩": (u @ A.T * (v @ A.T)).sum(1)})
 report.figure(
-    plots.scatter(products, *products), "Pairs of 2-sparse vectors. δ₄ is {d:.2f}.", d=delta
+    plots.scatter(products, *products, diagonal=True),
+    "Pairs of 2-sparse vectors. None is further from the line than δ, which is {delta:.2f}.",
+    delta=delta,
 )
 
 # %% [markdown]
-# The points follow the diagonal, and none is further above or below it than $\delta_4$. How does
-# that bound shrink as the instrument takes more measurements?
+# ## How tight is the bound?
+#
+# We repeat that for random matrices with more and more rows, which are the measurements.
 
-# %%
+# %% tags=["evidence"]
 rows = {}
 for measurements in (unknowns // 2, unknowns, 4 * unknowns, 16 * unknowns, 64 * unknowns):
     matrix = gaussian_matrix(measurements, unknowns)
@@ -99,35 +110,24 @@ for measurements in (unknowns // 2, unknowns, 4 * unknowns, 16 * unknowns, 64 * 
 exact = pd.DataFrame(rows).T.rename_axis("rows of A")
 assert (exact["largest error"] <= exact["δ"]).all()
 
-# %% tags=["bookkeeping"]
-report.figure(plots.lines(exact, "error of the inner product", logx=True, logy=True))
-report.table(
-    "bound", exact, "Gaussian matrices with {n} columns, and 20,000 pairs each.", n=unknowns
-)
-report.source(recovery.isometry_constant)
-
-# %%
+caption = "Matrices with {n} columns, and 20,000 pairs each. A δ above 1 says nothing useful."
+chart = plots.lines(exact, "error of the inner product", logx=True, logy=True)
+report.figure(chart, caption, n=unknowns)
+report.table("bound", exact, caption, folded=True, n=unknowns)
 report.claim(
-    "For sparse unit vectors, the inner product's error is at most δ₂ₖ.",
+    "For sparse unit vectors, the inner product's error is at most δ.",
     source="TRUST §3.3, App. A",
     ours=f"Proved above. In 100,000 pairs the error reached "
     f"{(exact['largest error'] / exact['δ']).max():.0%} of δ.",
     holds=(exact["largest error"] <= exact["δ"]).all(),
     evidence="arithmetic",
 )
-report.say(
-    "The bound is true but loose. With half as many rows as columns, δ is {delta:.1f}, while the "
-    "inner product of two unit vectors is never more than 1.",
-    delta=exact["δ"].iloc[0],
-)
 
 # %% [markdown]
-# ## How large is the error usually?
-#
-# Typical errors are far smaller than the worst. The paper averages over random trials, for
-# matrices with orthonormal columns and for wide Gaussian ones.
+# Typical errors are far smaller than the worst. The paper shows that for random matrices, and for
+# *orthonormal* ones, which only rotate a vector.
 
-# %%
+# %% tags=["evidence"]
 length, sparsities = 256, pd.Index([1, 2, 4, 8, 16, 32, 64], name="k")
 families = {
     "orthonormal": lambda: np.linalg.qr(random.standard_normal((length, length)))[0],
@@ -148,18 +148,17 @@ typical = pd.DataFrame(
     sparsities,
 )
 
-
-# %%
+# %% tags=["evidence"]
 report.figure(
     plots.lines(typical, "mean error", logx=True),
-    "The error depends on the number of rows, about as 1/√rows, and hardly on the sparsity.",
+    "**Our TRUST Fig. 12.** The error depends on the number of rows, and hardly on the sparsity k.",
 )
 report.claim(
     "Orthonormal columns keep inner products exactly, and wide Gaussian matrices nearly (within "
     "0.15).",
     source="TRUST Fig. 12",
-    ours=f"The mean error is {typical.orthonormal.max():.0e} and at most "
-    f"{typical.max(axis=None):.2f}.",
+    ours=f"The mean error is {typical.orthonormal.max():.0e} for the first, and at most "
+    f"{typical.max(axis=None):.2f} for the second. All have {length} columns.",
     holds=typical.orthonormal.max() < 1e-10 and typical.max(axis=None) < 0.15,
     evidence="experiment",
     budget=f"{trials} trials, 256 unknowns",
@@ -168,12 +167,11 @@ report.claim(
 # %% [markdown]
 # ## What does the theorem not say?
 #
-# **Real attention is not a plain inner product.** It is $\operatorname{softmax}(x^\top W x')$ with
-# a learned $W$, where the softmax turns a row of scores into positive weights that sum to 1. An
-# orthonormal $A$ has $\delta = 0$ and keeps $x^\top x'$ exactly, yet it turns $W$ into
+# **Real attention is not a plain inner product.** A transformer compares tokens through a learned
+# matrix $W$, as $x^\top W x'$. An orthonormal $A$ keeps $x^\top x'$ exactly, yet it turns $W$ into
 # $A^\top W A$, which is a different matrix. A network could learn to undo that, but then it is the
-# learning that helps, and not the bound. Below, the tokens are the patches of a photograph, and $W$
-# compares their mean brightness and slopes.
+# learning that helps, and not the theorem. We try it on the patches of a photograph, with a fixed
+# $W$ in place of a learned one, which compares their brightness and slopes.
 
 # %%
 photos = report.pictured(recovery.load_task("photos", data, size=96, pairs=14))
@@ -186,58 +184,59 @@ scrambled = tokens @ recovery.patch_matrix(keep=1.0).double().numpy().T
 ramp = np.linspace(-1, 1, 16)
 features = np.stack([np.ones(256), np.repeat(ramp, 16), np.tile(ramp, 16)]) / 16
 maps = {
-    f"{kind} on {name}": softmax(4 * seen @ weights @ seen.T, axis=1)
+    f"{kind} on {name}": softmax(4 * seen @ weights @ seen.T, axis=1)  # each row sums to 1
     for kind, weights in (("plain", np.eye(256)), ("with W", features.T @ features))
     for name, seen in (("x", tokens), ("y", scrambled))
 }
-
-# %%
-plain, learned = (
+plain, learned = (  # the share of the attention that moves
     np.abs(maps[f"{k} on x"] - maps[f"{k} on y"]).sum(1).mean() / 2 for k in ("plain", "with W")
 )
 assert plain < 1e-4
-report.figure(
-    plots.images(maps, cmap="viridis"),
-    "Row i shows where patch i attends. The first two maps are the same, and the last two are not.",
-    taken_from=photos,
-)
-report.say(
-    "With δ = 0, plain attention is kept ({plain:.0e}), but with a query-key matrix {learned:.0%} "
-    "of the attention moves. So the bound does not carry over to a given query-key matrix.",
-    plain=plain,
-    learned=learned,
-)
+report.say("Scrambling moves none of the plain attention, and {share:.0%} with W.", share=learned)
 
 # %% [markdown]
-# **The instrument may have no useful $\delta$.** If two unit columns of $A$ have the inner product
-# $c$, then $\delta_2 \ge |c|$. In an endoscope, neighbouring pixels cast nearly the same shadow.
-# The theorem also needs one $A$ acting on each token alone, while an endoscope or an MRI scanner
-# mixes all tokens together.
+# **The instrument may have no small $\delta$.** If two columns of $A$, scaled to length 1, have the
+# inner product $c$, then $\delta \ge |c|$. A column is the pattern that one pixel makes on the
+# sensor. In the paper's [endoscope](trust-optics.ipynb), a camera in a thin fibre, neighbouring
+# pixels make nearly the same one. The theorem also needs $A$ to act on each token alone, while an
+# endoscope or an MRI scanner mixes all tokens together.
 
-# %%
+# %% tags=["evidence"]
 columns = recovery.build_fibre(64).matrix.numpy()
 columns /= np.linalg.norm(columns, axis=0)
-neighbours = (columns[:, 1:] * columns[:, :-1]).sum(axis=0)
-
-# %%
+alike = np.median((columns[:, 1:] * columns[:, :-1]).sum(axis=0))
 report.claim(
     "The endoscope's operator has a small δ (below 0.5), so that the bound says something there.",
     source="TRUST §3.3, Fig. 3",
-    ours=f"Neighbouring columns have an inner product of {np.median(neighbours):.2f}, so δ₂ is at "
-    "least that.",
-    holds=False if np.median(neighbours) >= 0.5 else None,
+    ours=f"Neighbouring columns have an inner product of {alike:.2f}, so δ is at least that.",
+    holds=False if alike >= 0.5 else None,
     data="our simulated endoscope",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+report.figure(
+    plots.images(maps, cmap="viridis"),
+    "Attention between the patches of a picture x, and of its scrambled version y. Row i shows "
+    "where patch i looks. The plain maps are the same, but with a matrix W between the patches, "
+    "the map on y goes flat.",
+    taken_from=photos,
+)
+report.sum_up(
+    "The theorem is true, and the simplest kind of attention does survive a good scrambling.",
+    "But a real transformer compares through a learned matrix, and with such a matrix the same "
+    "scrambling moves {learned:.0%} of the attention.",
+    "On our simulated endoscope the theorem allows an error of at least {alike:.2f} in a "
+    "comparison that is itself at most 1, so it does not explain why TRUST works there.",
+    learned=learned,
+    alike=alike,
+)
 
 # %% [markdown]
-# **Read on.** [Inside TRUST](trust-model.ipynb) builds the attention itself. The constant is from
-# [Candès and Tao](../references.md#Candes-2005).
+# **Read on.** [The next chapter](trust-model.ipynb) builds the attention itself. The constant is
+# from [Candès and Tao](../references.md#Candes-2005).
 
 # %% [markdown]
 # ## Exercises
@@ -253,7 +252,7 @@ with report.answer():
 
 # %% [markdown]
 # **2. Implement.** The *coherence* of a matrix is the largest $|\cos|$ between two different
-# columns. For unit columns it equals $\delta_2$. Write it, for columns of any length.
+# columns. For unit columns it equals $\delta$ with $k = 1$. Write it, for any columns.
 
 
 # %% tags=["exercise"]
@@ -278,14 +277,12 @@ assert passed
 ### END HIDDEN TESTS
 
 # %% [markdown]
-# **3. Explore.** Turn two unit columns toward each other. How does $\delta_2$ depend on their
+# **3. Explore.** Turn two unit columns toward each other. How does $\delta$ depend on their
 # angle?
 
 # %% tags=["answer"]
 with report.answer():
     angles = pd.Index(range(0, 91, 15), name="angle, degrees")
     columns = [np.array([[1, np.cos(t)], [0, np.sin(t)]]) for t in np.radians(angles)]
-    deltas = pd.DataFrame({"δ₂": [recovery.isometry_constant(c, 2)[0] for c in columns]}, angles)
-    report.figure(
-        plots.lines(deltas, "δ₂"), "It is the cosine, which AᵀA − I has off its diagonal."
-    )
+    deltas = pd.DataFrame({"δ": [recovery.isometry_constant(c, 2)[0] for c in columns]}, angles)
+    report.figure(plots.lines(deltas, "δ"), "It is the cosine, which AᵀA − I has off its diagonal.")

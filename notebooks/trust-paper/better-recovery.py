@@ -1,29 +1,35 @@
 # %% [markdown]
-# # Learn the operator, then use it
+# # Does our method, Unrolled, recover better?
 #
-# Beyond the paper: if the pairs reveal the operator, a network need not rediscover it. We find an
-# instrument's structure, alternate a small denoiser with its measurements, and teach the model to
-# say when it should not be trusted.
-#
-# > **The paper says** that one network can recover images through an instrument that nobody has
-# > characterised, with no [operator](../terms.md#Operator) at all (§1, §3.1). This chapter takes
-# > the other road.
-# >
-# > **You will learn** how structure saves pairs, what an unrolled network is, and what can be known
-# > of an error without the truth. **Running time:** under a minute.
+# TRUST leaves it to one large network to discover what the instrument does. But example pairs can
+# reveal that directly. `Unrolled` first learns the instrument, and then lets a small network clean
+# the image, checking it against the measurements after every step.
 
-# %% tags=["parameters"]
+# %% [markdown]
+# > **The paper says** that one network can recover images with no model of the instrument at all
+# > (§1, §3.1). This chapter takes the other road.
+# >
+# > **You will learn** how `Unrolled` works, step by step, when to use it, and how it notices that
+# > it should not be trusted. **Running time:** under a minute.
+
+# %% tags=["main-parameters"]
 task_names: list[str] = ["photos"]  # the tasks on which Unrolled meets its rivals {@task}
 data: str = ""  # your own pairs, pictures or volumes, for the first task alone {@data}
-more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
-measured_light: bool = False  # add the diffusers, a download of 316 MB
 # Unrolled's rivals besides ridge regression: names, or FILE.py:NAME {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
-camera_side: int = 32  # of the lensless camera's images; its sensor has twice the pixels {16..}
+measured_light: bool = False  # add the diffusers, a download of 316 MB
 camera_pairs: int = 200  # its training pairs {10..}
+steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `task_names` to `optics`. The same steps now run on the endoscope, so look at
+# what the denoiser removes from ridge regression's first estimate.
+
+# %% tags=["parameters"]
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
+camera_side: int = 32  # of the lensless camera's images; its sensor has twice the pixels {16..}
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
-steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
 shares: list[float] = [0.0625, 0.25]  # of those steps, for shorter runs of Unrolled {0.001..1}
 kspace_steps: int = 0  # for the two runs on complex and on magnitude MRI; 0 for none {0..}
 batch_size: int = 8  # pairs in one step {1..}
@@ -40,6 +46,7 @@ device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -63,18 +70,16 @@ def psnr(estimate, task):
 
 
 # %% [markdown]
-# ## What is structure worth?
+# ## Can example pairs reveal the instrument?
 #
-# A *lensless camera* has a rough plate in place of a lens. Every point of the scene casts the same
-# pattern $h$, its [PSF](../terms.md#PSF), each at its own place. So the operator is a convolution,
-# and in the Fourier domain it is one number for each frequency $f$. [Ridge
-# regression](../terms.md#Ridge-regression) then has one number to learn too:
+# A *lensless camera* has a rough plate in place of a lens. Every point of the scene $x$ casts the
+# same pattern, its [PSF](../terms.md#PSF), each at its own place. Such an instrument multiplies
+# each wave in the image by one number, so the way back is also one number $G(f)$ for each frequency
+# $f$. With $X_i$ and $Y_i$ for the Fourier transforms of the training pairs, the best one is
 #
-# $$y = h * x, \qquad \hat X(f) = G(f)\, Y(f), \qquad
-# G(f) = \frac{\sum_i X_i(f)\, \overline{Y_i(f)}}{\sum_i |Y_i(f)|^2}$$
+# $$G(f) = \frac{\sum_i X_i(f)\, \overline{Y_i(f)}}{\sum_i |Y_i(f)|^2}$$
 #
-# The sum runs over the training pairs, and the bar is the complex conjugate. **This camera is
-# simulated**, with 1% of noise.
+# The bar is the complex conjugate. **This camera is simulated**, with 1% of noise.
 
 # %%
 photos = recovery.load_task("photos", size=-(-camera_side // 16) * 16, pairs=camera_pairs)
@@ -91,26 +96,18 @@ def by_hand(task):
 
 ten = report.pictured(camera).with_pairs(10)
 unstructured = recovery.fit(replace(ten, structures=("whole image",)), "Ridge", device=device)
-estimates = {"one large matrix": unstructured(ten.test.y), "a gain a frequency": by_hand(ten)}
-report.show_row(ten, estimates, "Both learned from the same ten pairs.")
+estimates = {"one large matrix": unstructured(ten.test.y), "one number per wave": by_hand(ten)}
+caption = "Both learned from the same ten pairs. A large matrix can only blend those ten targets."
+report.show_row(ten, estimates, caption, with_measurement=True)
 
 # %% [markdown]
-# One large matrix can only blend the ten targets that it has seen. The convolution learns from
-# every pixel of every pair, so ten are plenty.
-#
-# ## Can the pairs tell the structure?
-#
-# Nobody needs to know it in advance. `Ridge` fits each structure that the shapes allow, and keeps
-# the one that does best on the [validation](../terms.md#Validation) pairs:
-#
-# - one matrix on all patches of some size, on all rows or columns, or on the whole image;
-# - a convolution, which the sensor may crop;
-# - a mask in [k-space](../terms.md#K-space), where the measurements are complex;
-# - and each of the first two on $\sqrt y$, since a camera records the square of a light wave.
-#
-# We add three simulated instruments, and set `Ridge` against what an expert would write by hand.
+# So knowing the *kind* of instrument saves a great many pairs. Our [ridge
+# regression](../terms.md#Ridge-regression) tries several kinds, and keeps the one that does best on
+# pairs held back for [validation](../terms.md#Validation). That gives two linear maps: $\hat A$,
+# from an image to its measurement, and $R$, the way back. Both are least-squares fits like the one
+# above, with $x$ and $y$ in each other's place.
 
-# %%
+# %% tags=["evidence"]
 cropped = photos.through("cropped camera", recovery.lensless(psf, 3 * side // 2))
 small = recovery.load_task("photos", size=min(32, side), pairs=5 * camera_pairs)
 glass = small.through("diffuser", recovery.speckle(small.shapes[1][1], 48))
@@ -123,7 +120,7 @@ def zero_filled(y):
     return recovery.zero_filled(torch.complex(y[:, 0::2], y[:, 1::2]), columns)
 
 
-# %%
+# %% tags=["evidence"]
 def rooted(split):
     return replace(split, y=split.y.clamp_min(0).sqrt() - 10, more=None)  # so no second root
 
@@ -132,89 +129,61 @@ on_root = replace(glass.changed(rooted), structures=("whole image",))
 told = recovery.fit(cropped, "Ridge", device=device, operator=recovery.Operator(psf=psf))
 ten = camera.with_pairs(10)
 instruments = {
-    "lensless": (camera, "a gain a frequency", by_hand(camera)),
-    "lensless, ten pairs": (ten, "a gain a frequency", by_hand(ten)),
+    "lensless": (camera, "one number per wave", by_hand(camera)),
+    "lensless, ten pairs": (ten, "one number per wave", by_hand(ten)),
     "lensless, cropped": (cropped, "the true PSF, given to Ridge", told(cropped.test.y)),
     "speckle": (glass, "ridge on √y", recovery.fit(on_root, "Ridge")(on_root.test.y)),
     "k-space": (kspace, "the zero-filled image", zero_filled(kspace.test.y)),
 }
 
-# %%
-ridges, rows, pictures = {}, {}, []
+# %% tags=["evidence"]
+ridges, rows = {}, {}
 for name, (task, how, estimate) in instruments.items():
     ridges[name] = recovery.fit(task, "Ridge", device=device), task
     found = recovery.find_instrument(task)
-    ours = psnr(ridges[name][0](task.test.y), task)
-    rows[name] = found.name, ours, psnr(estimate, task), how
-    title, picture = found.picture()
-    pictures.append(plots.image(picture, f"{name}: {title}", cmap="magma", width=250))
+    rows[name] = found.name, psnr(ridges[name][0](task.test.y), task), psnr(estimate, task), how
 structures = pd.DataFrame.from_dict(rows, "index", columns=["found", "Ridge", "by hand", "how"])
-
-# %% tags=["bookkeeping"]
 report.table(
     "instruments",
     structures.rename_axis("instrument"),
-    "PSNR on the test pairs.",
+    "The kind that ridge regression finds for five simulated instruments, without being told. Its "
+    "PSNR in dB stands beside that of a formula written by hand for each.",
     higher_is_better={"Ridge": True, "by hand": True},
 )
-report.figure(pictures[2:], "The operators, as the pairs reveal them.", taken_from=[])
 
-# %%
-gaps = (structures.Ridge - structures["by hand"]).drop("lensless, cropped")
-report.say(
-    "Ridge is told nothing of the instruments. It differs from their formulas by: {g}.",
-    g="; ".join(f"{name}, {gap:+.1f} dB" for name, gap in gaps.items()),
+# %% [markdown]
+# ## How does Unrolled work?
+#
+# Ridge regression's estimate $R(y)$ fits the measurement $y$, but is grainy. `Unrolled` takes it as
+# its first estimate $\hat x$, and repeats two steps, for stage $k = 1$ to 6:
+#
+# 1. **Clean.** A small network $N_k$, which has learned what pictures look like, proposes a change:
+#    $z = \hat x + N_k(\hat x)$.
+# 2. **Put the data back.** That change may have broken the fit to $y$. So we simulate measuring
+#    $z$, and add back what is missing: $\hat x = z + \eta\, \big( R(y) - R(\hat A z) \big)$.
+#
+# The weight $\eta$ is learned, and is near 1 if the measurements can be trusted. Writing the six
+# rounds out as one network, and training them together, is called *unrolling*.
+
+# %% tags=["bookkeeping"]
+report.diagram(
+    {
+        "measurement y": (0, 0, ""),
+        "start x̂ = R(y)": (1, 0, "ridge regression"),
+        "1. Clean": (2, 0, "z = x̂ + N(x̂)"),
+        "2. Put data back": (3, 0, "x̂ = z + η × misfit"),
+        "the image": (4, 0, "after six stages"),
+        "next stage": (2.5, 0.9, "with its own N"),
+    },
+    [
+        ["measurement y", "start x̂ = R(y)", "1. Clean", "2. Put data back", "the image"],
+        ["2. Put data back", "next stage", "1. Clean"],
+    ],
+    "The loop of Unrolled.",
 )
 
-# %% [markdown]
-# The PSF's spots, the speckle's random matrix and the scanner's columns all come out of the pairs
-# alone; the grain around the spots is the estimate's noise. On the camera `Ridge` can beat the
-# formula, since it also knows that $x$ ends at its edge.
-#
-# ## What can a network add?
-#
-# We now have two linear maps: $R$, from measurements to images, and $\hat A$, an estimate of the
-# operator. What they lack is a [prior](../terms.md#Prior) that knows edges and textures. So start
-# at $x = R(y)$, and repeat:
-#
-# $$z = x + D_k(x), \qquad x = z + \eta\, \big( R(y) - R(\hat A z) \big)$$
-#
-# $D_k$ is a small convolutional network, a *denoiser*. The second step puts back whatever it broke
-# in the measurements. Here is one such stage, on the scrambled photographs, with $\eta = 1$ and a
-# plain blur as the denoiser.
 
-# %%
-instrument = recovery.find_instrument(photos)
-example = report.pictured(photos)
-R, A, y = instrument.inverse, instrument.operator, example.test.y[:1]
-
-z = torch.nn.functional.avg_pool2d(R(y), 3, 1, 1, count_include_pad=False)
-x = z + (R(y) - R(A(z)))
-
-assert torch.allclose(x, z + instrument.correction(instrument.evidence(y), z), atol=1e-3)
-stage = {"R(y)": R(y), "z, denoised": z, "x, data put back": x}
-misfit = [float((y - A(image)).std()) for image in stage.values()]
-report.show_row(example, stage, "The three miss y by {misfit:.2g}.", misfit=misfit)
-
-# %% [markdown]
-# The blur removes ridge's grain, but its image no longer explains $y$; the second step mends that.
-# `Unrolled` writes six stages out as one network, which is called *unrolling*, and trains their
-# denoisers together.
-#
-# Ridge regression fits its own training pairs too well, so the denoisers train on what it would
-# have said with each pair left out. Where no new pairs can be measured, they also get mirrored
-# targets that were sent through $\hat A$.
-#
-# ## Is it better?
-#
-# The rivals are ridge regression and the paper's networks: [U-Net](../terms.md#U-Net),
-# [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and
-# [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
-# same pairs, steps and loss. A step of `Unrolled` takes longer than one of U-Net or TRUST, and less
-# long than one of Restormer.
-
-
-# %%
+# %% tags=["evidence"]
 def contest(schedule, names=methods):
     rows = recovery.entries(names, design, schedule, equal_steps=True)
     rows |= {n: replace(rows[n], keep_model=False) for n in {"TransUNet", "Restormer"} & {*rows}}
@@ -234,7 +203,7 @@ for kind in task_names[:1] if data else task_names:
     )
 first, ours = results[task_names[0]].task, results[task_names[0]].rows["Unrolled"]
 
-# %%
+# %% tags=["evidence"]
 if measured_light and (both := recovery.measured_tasks("diffuser")):
     brief = replace(schedules["optics"], steps=max(1, steps // 3))
     fixed = replace(brief, fresh=False)  # only Unrolled can make new pairs from measured ones
@@ -245,106 +214,132 @@ if measured_light and (both := recovery.measured_tasks("diffuser")):
     results["diffuser"] = recovery.compare(both[0], rows, repeats, device, retrain=retrain)
     others["diffuser"] = both[1].test.y
 
-# %% tags=["bookkeeping"]
-for kind, result in results.items():
-    report.describe_task(result.task, examples=0)
-    report.show_scores(kind, result)
-    report.show_estimates(result, examples=2)
+# %% [markdown]
+# We take the trained network, record the change that each $N_k$ proposes, and redo the two steps by
+# hand.
 
 # %%
-gains, leads = {}, {}
-for kind, result in results.items():
-    rival = result.table.PSNR.drop(["Floor", "Unrolled"]).idxmax()
-    gains[kind] = rival, result.gap("Unrolled", rival), result.gap("Unrolled", "Ridge")
-    lead = result.effect("Unrolled", rival).text("+.2f", " dB")
-    leads[f"On {result.task.name}, against {rival}: {lead}."] = result.lead("Unrolled", rival)
+model, example = results[task_names[0]].models["Unrolled"], report.pictured(first)
+network = copy.deepcopy(model.module.refiner).cpu().requires_grad_(False)
+evidence = network.evidence(example.scaled.test.y[:16])  # it begins with R(y)
+
+changes = []
+for stage in network.stages:  # each proposes its change in units of ridge's usual error
+    stage.register_forward_hook(lambda _, __, out: changes.append(0.5 * network.error * out[0]))
+answer = network(evidence)
+
+x = evidence[:, : network.instrument.planes]
+states = [x]
+for k, change in enumerate(changes, 1):
+    z = x + change  # 1. clean
+    missing = network.instrument.correction(evidence[:, : evidence.shape[1] - network.shown], z)
+    x = z + network.steps[int(k == 6)] * missing  # 2. put back η (R(y) − R(Âz))
+    states += [z, x]
+assert torch.allclose(network.instrument.image(x), answer, atol=1e-4)
+
+# %% tags=["bookkeeping"]
+shown = {
+    "start R(y)": 0,
+    "stage 1, cleaned": 1,
+    "stage 1, data back": 2,
+    "stage 3": 6,
+    "stage 6": 12,
+}
+images = {name: network.instrument.image(states[n]) for name, n in shown.items()}
+errors = [(v - example.test.x[:16]).square().mean((1, 2, 3)) for v in images.values()]
+number = int((errors[0] / errors[-1]).argsort()[3 * len(answer) // 4])
+caption = "Some of the steps with their PSNR, on an example that gains more than most. Only the "
+caption += "last stage is trained to be right, so an early cleaning may lower the score."
+report.show_row(example, images, caption, number=number)
+moves = {"the first cleaning": (0, 1), "the first putting back": (1, 2), "all six stages": (0, 12)}
+moves = {k: network.instrument.image(states[b] - states[a])[number] for k, (a, b) in moves.items()}
+report.figure(
+    [plots.image(0.5 + 4 * move, title, (0, 1), width=140) for title, move in moves.items()],
+    "What those steps change, magnified four times. Grey is no change.",
+    taken_from=example,
+)
+
+# %% [markdown]
+# ## Is it better?
+#
+# The rivals are ridge regression and the paper's networks: [U-Net](../terms.md#U-Net),
+# [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and
+# [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
+# same pairs, steps and loss, though a step of `Unrolled` takes longer than one of U-Net or TRUST.
+
+# %% tags=["evidence"]
+scores = pd.DataFrame({result.task.name: result.table.PSNR for result in results.values()})
+caption = f"PSNR in dB, with {repeats} training(s) of each network, so it can differ a little from "
+caption += "the other chapters'. The floor is the best trivial answer, and a dash was not run."
+report.table("scores", scores.rename_axis("method"), caption, best=dict.fromkeys(scores, True))
+report.describe_task(first, examples=0)
+report.show_origin(*results.values())
+
+rivals = {kind: r.table.PSNR.drop(["Floor", "Unrolled"]).idxmax() for kind, r in results.items()}
+leads = {kind: results[kind].effect("Unrolled", rival) for kind, rival in rivals.items()}
+is_best = all_of(*(results[kind].lead("Unrolled", rival) for kind, rival in rivals.items()))
 report.claim(
     "Unrolled is above its best rival on every task of this run.",
     source="this project",
-    ours=" ".join(leads),
-    holds=all_of(*leads.values()),
+    ours=" ".join(f"On {k}, over {rivals[k]}: {v.text('+.2f', ' dB')}." for k, v in leads.items()),
+    holds=is_best,
     **report.recovery_basis(results[task_names[0]]) | {"evidence": "experiment"},
 )
 
-# %% tags=["bookkeeping"]
-gains = pd.DataFrame(gains, ["best rival", "above it", "above ridge"]).T.rename_axis("task")
-report.table("gains", gains, "Unrolled's lead in PSNR, in dB.", folded=len(gains) == 1)
-report.source(type(results[task_names[0]].models["Unrolled"].module.refiner))
-
-# %% [markdown]
-# Ridge regression gains nothing from more time. Does `Unrolled`?
-
-# %%
 counts = sorted({max(1, round(share * steps)) for share in (*shares, 1)})
 rows = {f"{n:,} steps": replace(ours, schedule=replace(ours.schedule, steps=n)) for n in counts}
 budgets = recovery.compare(first, rows, 1, device, False, retrain)
 above = budgets.table.PSNR.drop("Floor") - results[task_names[0]].table.PSNR.Ridge
+report.say(
+    "On {name}, its lead over ridge regression is {leads}{stored}.",
+    name=first.name,
+    leads=[f"{lead:.1f} dB after {budget}" for budget, lead in above.items()],
+    stored=", from stored trainings" * bool(budgets.stored),
+)
 
-# %% tags=["bookkeeping"]
-caption = "Unrolled's lead over ridge regression on {name}, with one seed."
-report.table("budgets", above.rename("dB").rename_axis("budget"), caption, name=first.name)
-report.show_origin(budgets)
-
-# %% [markdown]
-# ## What does the magnitude throw away?
-#
-# [TRUST's MRI task](trust-mri.ipynb) starts from the magnitude of the zero-filled image. But a
-# scanner measures complex numbers. Only with those is the operator linear, so that the measured
-# columns can be put back exactly. We train the same network on both forms of the same measurements,
-# in which every slice has a smooth random phase.
-
-# %%
-trained, scan = {}, recovery.scanner(columns)
-if kspace_steps:
+# %% tags=["evidence"]
+if kspace_steps:  # the same measurements in two forms, with a smooth random phase in each slice
+    scan = recovery.scanner(columns)
     magnitude = heads.through("scanner", lambda x, n: zero_filled(scan(x, n)), aligned=True)
     rows = {"Unrolled": replace(ours, schedule=replace(ours.schedule, steps=kspace_steps))}
-    for form, task in {"magnitude image": magnitude, "complex k-space": kspace}.items():
-        trained[form] = recovery.compare(task, rows, 1, device)
-
-# %% tags=["bookkeeping"]
-if trained:
-    seen = {form: report.pictured(result) for form, result in trained.items()}
-    pictures = {"zero-filled": seen["magnitude image"].task.test.y}
-    pictures |= {form: result.estimates["Unrolled"] for form, result in seen.items()}
-    caption = "Unrolled, from each form. It trained on {what}."
-    report.show_row(seen["complex k-space"].task, pictures, caption, what=kspace.description)
-    both = replace(
-        trained["complex k-space"], scores={k: r.scores["Unrolled"] for k, r in trained.items()}
+    forms = {"magnitude": magnitude, "complex": kspace}
+    trained = {form: recovery.compare(task, rows, 1, device) for form, task in forms.items()}
+    both = replace(trained["complex"], scores={k: r.scores["Unrolled"] for k, r in trained.items()})
+    report.say(
+        "On MRI, giving it the scanner's complex numbers instead of the ghosted picture gains "
+        "{gain}, in two trainings made for this run.",
+        gain=both.effect("complex", "magnitude").text("+.2f", " dB"),
     )
-    gain = both.effect("complex k-space", "magnitude image").text("+.2f", " dB")
-    report.say("From complex k-space, Unrolled gains {gain}, with one seed.", gain=gain)
-else:
-    report.note("That takes two trainings. Set `kspace_steps` to 1500 to run them.")
 
 # %% [markdown]
-# ## When should it not be trusted?
+# ## When should I use it, and when not?
 #
-# A model learns one instrument. Through another it still returns images, and they are wrong. But
-# with $\hat A$ in hand any estimate can be measured again, and the *residual* needs no truth:
+# **Use it** if your instrument is linear, or is linear but for a final squaring, as with laser
+# light, and stays the same from one picture to the next. It is the default of this command:
 #
-# $$r = \|y - \hat A \hat x\| \,/\, \|y\|$$
+# ```
+# illposed train my-pairs/ --out model.safetensors
+# ```
 #
-# A model keeps the residuals of its validation pairs, and the usual patterns, spectrum and
-# brightness of $y$. A measurement that lies well beyond any of them is *unfamiliar*. We swap the
-# camera's plate for another.
+# **Do not expect much of it** if $y$ is far from linear in $x$, as when each measurement was
+# stretched to fill a picture file. Then $\hat A$ is poor, and putting the data back cannot help.
+# With little time, `--method Ridge` takes seconds. If you know the instrument and have no pairs,
+# use `illposed solve`.
+#
+# **Do not trust it** once the instrument has changed. It still returns images, and they are wrong.
+# So a model measures each estimate again with $\hat A$, and compares that with $y$. It flags a
+# measurement that fits worse than its validation pairs did, or that looks unlike them. It also
+# predicts a bound for each pixel's error, from the local contrast. We test both checks.
 
-# %%
-model = ridges["lensless"][0]
+# %% tags=["evidence"]
 another = recovery.lensless(recovery.caustic(camera_side, seed + 1), 2 * side)
-example = report.pictured(camera)
-measurements = {"own PSF": example.test.y, "another PSF": another(example.test.x, 0)}
-residuals = [model.check(y).residual.median() for y in measurements.values()]
-images = {name: model(y) for name, y in measurements.items()}
-report.show_row(example, images, "The median residuals are {r:.2g}.", r=residuals)
-
-# %%
 models = {name: ridges[name] for name in ("lensless", "speckle", "k-space")}
 models |= {k: (r.with_checks("Unrolled"), r.task) for k, r in results.items()}
 others["lensless"] = another(camera.test.x, 0)
 others["speckle"] = recovery.speckle(small.shapes[1][1], 48, seed=1)(glass.test.x, 0)
 others["k-space"] = recovery.scanner(recovery.column_mask(size, seed=seed + 1))(kspace.test.x, 0)
 
-# %%
+# %% tags=["evidence"]
 flags = {}
 for name, (model, task) in models.items():
     y = task.test.y[:64]
@@ -355,11 +350,12 @@ for name, (model, task) in models.items():
 flags = pd.DataFrame(flags).T.rename_axis("instrument")
 alarms, found = flags["same instrument"].max(), flags["another instrument"].min()
 
-caption = "Percent of test measurements that are unfamiliar. The last three columns try up to 64."
+caption = "Percent of the measurements that are flagged. A change of exposure is often missed, "
+caption += "since it looks like a brighter or a darker scene."
 ways = {case: case != "same instrument" for case in flags}
 report.table("flags", flags, caption, digits=0, higher_is_better=ways)
 report.claim(
-    "The checks flag 90% of another instrument's measurements, and at most 10% of their own.",
+    "Our checks flag 90% of another instrument's measurements, and at most 10% of their own.",
     source="this project",
     ours=f"They flag at least {found:.0f}% of another's and at most {alarms:.0f}% of their own.",
     holds=found >= 90 and alarms <= 10,
@@ -367,39 +363,9 @@ report.claim(
     data=", ".join(models),
 )
 
-# %% [markdown]
-# A changed exposure often passes. That is as it should be where the instrument is linear: twice
-# the light cannot be told from a scene that is twice as bright.
-#
-# ## Where in the image is it wrong?
-#
-# Errors gather at edges and in textures. So a model regresses its validation errors on the local
-# contrast of its estimates, and scales the result until nine pixels in ten lie under it. This
-# *error map* is then tested on new pairs.
-
-# %%
+# %% tags=["evidence"]
 bounds = {name: recovery.error_map_scores(*models[name]) for name in reversed(models)}
 bounds = pd.DataFrame(bounds).T.rename_axis("instrument")
-
-# %% tags=["bookkeeping"]
-for name in bounds.index:
-    if report.may_picture(task := report.pictured(models[name][1])):
-        images = models[name][0](task.test.y)[:3]
-        expected = models[name][0].error_map(images)
-        errors, top = abs(images - task.test.x[:3].numpy() * task.x_scale), float(expected.max())
-        frames = {
-            n + 1: [
-                plots.image(images[n] / task.x_scale, f"{name}: estimate", (0, 1), width=240),
-                plots.image(
-                    expected[n].mean("channel"), "predicted bound", (0, top), "magma", width=240
-                ),
-                plots.image(errors[n].mean("channel"), "true error", (0, top), "magma", width=240),
-            ]
-            for n in range(len(images))
-        }
-        caption = "The bound is made from the estimate alone."
-        report.figure(plots.slider("test image", frames), caption, taken_from=task)
-        break
 report.table(
     "error-maps",
     bounds,
@@ -407,12 +373,13 @@ report.table(
     "the worst tenth of the pixels, and for invented pixels among the bright ones.",
     digits=2,
     higher_is_better={column: True for column in bounds if "AUC" in column},
+    folded="The bounds on each pixel's error",
 )
 
-# %%
+# %% tags=["evidence"]
 low, high = bounds.coverage.min(), bounds.coverage.max()
 report.claim(
-    "The error map's bound holds for 85% to 95% of the test pixels.",
+    "Our predicted bound on a pixel's error holds for 85% to 95% of the test pixels.",
     source="this project",
     ours=f"It holds for {low:.0%} to {high:.0%}.",
     holds=low >= 0.85 and high <= 0.95,
@@ -420,22 +387,21 @@ report.claim(
     data=", ".join(bounds.index),
 )
 
-
 # %% [markdown]
-# Neither check can see an invention that lies in the [null space](../terms.md#Null-space) and looks
-# like an ordinary picture, such as the impostor of [the primer](../inverse-problems.ipynb). A
-# warning means something; its absence is no guarantee. [The next chapter](hallucination.ipynb)
-# builds a check for inventions.
+# A warning means something, but its absence is no guarantee. Neither check can see an invention
+# that leaves the measurement unchanged, such as the impostor of [the
+# primer](../inverse-problems.ipynb). [The next chapter](hallucination.ipynb) builds a check for
+# those.
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+caveat = "Unrolled needs a nearly linear instrument that does not change, and we designed it "
+report.sum_up_comparison(results[task_names[0]], "Unrolled", caveat + "on tasks like these.")
 
 # %% [markdown]
-# **Read on.** [Monga and others](../references.md#Monga-2021) review unrolled networks. To try this
-# on your own pairs, run `illposed train`.
+# **Read on.** [Monga and others](../references.md#Monga-2021) review unrolled networks.
 
 # %% [markdown]
 # ## Exercises

@@ -1,9 +1,11 @@
 # %% [markdown]
 # # Can an invention be caught?
 #
-# A network that sees too little still draws a clean picture. We make one draw the wrong digit, ask
-# whether TRUST does so less, and catch inventions without knowing the truth.
-#
+# A network that is told too little still draws a clean picture, and may draw the wrong one. That is
+# called *hallucination*. We make a network draw wrong digits, ask whether TRUST does so less, and
+# try to catch it without knowing the truth.
+
+# %% [markdown]
 # > **The paper says** that TRUST hallucinates less than [U-Net](../terms.md#U-Net),
 # > [TransUNet](../terms.md#TransUNet) and [Restormer](../terms.md#Restormer). It counts the pixels
 # > that are bright in the result and dark in the truth (Table 1).
@@ -11,19 +13,25 @@
 # > **You will learn** where an invention comes from, why a low count can mislead, and how far a
 # > check can be trusted. **Running time:** under a minute.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 # numbers measured of a digit; the paper's networks get the fewest {4..196}
 projections: list[int] = [16]
 unseen: list[int] = [2, 4]  # the digits that no network trains on {0..9}
+small_steps: int = 1000  # of training, for the small network and for the check {1..}
 # the networks to compare: names, or your own as FILE.py:NAME {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+digits: int = 5000  # how many are used: 70% train, 15% validate and 15% test {100..5000}
+seed: int = 0  # of every random choice {0..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `projections` to `16,64`. The small network is also given 64 numbers of each
+# digit, so look in the first table how far its inventions fall.
+
+# %% tags=["parameters"]
 steps: int = 1500  # of training, for each of those networks {1..}
 repeats: int = 3  # seeds for each of them {1..}
 retrain: bool = False  # train them here, even where the package has their weights
-small_steps: int = 1000  # of training, for the small network and for the check {1..}
-digits: int = 5000  # how many are used: 70% train, 15% validate and 15% test {100..5000}
 device: str = "auto"  # where torch computes {@device}
-seed: int = 0  # of every random choice {0..}
 
 # %% tags=["setup"]
 import numpy as np
@@ -39,11 +47,15 @@ report.begin(seed)
 # %% [markdown]
 # ## How do we get a network to invent?
 #
-# We measure handwritten digits of 784 pixels by only a few random sums, $y = A x$. This simulated
-# [operator](../terms.md#Operator) has no noise. Some digits are left out of training, as a rare
-# disease might be left out of a hospital's scans.
+# We measure a handwritten digit $x$ of 784 pixels by only a few random weighted sums, $y = A x$.
+# This simulated instrument has no noise. Some digits (`unseen`, by default 2 and 4) are left out of
+# training, as a rare disease might be left out of a hospital's scans.
+#
+# A small network of three layers learns the way back from $y$ to $x$. With the paper's score and
+# our thresholds, a pixel is *invented* if it is bright in the result (above 0.5) and dark in the
+# truth (at most 0.2). Their share of all pixels is the [FPR](../terms.md#FPR).
 
-# %%
+# %% tags=["evidence"]
 images, labels = recovery.labelled_digits()
 order = torch.randperm(5000, generator=torch.Generator().manual_seed(0))[:digits]
 images, labels = images[order].flatten(1), labels[order]
@@ -62,13 +74,8 @@ def random_matrix(count):
 
 matrices = {count: random_matrix(count) for count in sorted(set(projections))}
 
-# %% [markdown]
-# A small network of three layers learns the way back from $y$ to $x$. As in the paper, a pixel is
-# *invented* if it is bright in the result (above 0.5) and dark in the truth (at most 0.2). Their
-# share of all pixels is the [FPR](../terms.md#FPR).
 
-
-# %%
+# %% tags=["evidence"]
 def learn(network, y, target, loss, batch):
     """Trains the network, and returns a function from y to its output between 0 and 1."""
     centre, optimiser = y.mean(dim=0), torch.optim.Adam(network.parameters(), fused=True)
@@ -91,70 +98,14 @@ def three_layers(count):
     return nn.Sequential(*hidden, nn.Linear(256, 784))
 
 
-estimates = {
-    count: learn(three_layers(count), training @ A.T, training, squared_error, 128)(truth @ A.T)
+networks = {
+    count: learn(three_layers(count), training @ A.T, training, squared_error, 128)
     for count, A in matrices.items()
 }
+estimates = {count: networks[count](truth @ A.T) for count, A in matrices.items()}
 invented = {count: (estimate > 0.5) & (truth <= 0.2) for count, estimate in estimates.items()}
 
-# %% [markdown]
-# ## Where does an invention come from?
-#
-# Any image splits into two parts. The measurement fixes $A^+ A x$, where $A^+$ is the
-# pseudo-inverse. The rest lies in the [null space](../terms.md#Null-space): it does not change $y$
-# at all, so only the network's [prior](../terms.md#Prior) can have supplied it. We split the result
-# $\hat x$ in that way, after taking away the mean digit $m$:
-#
-# $$\hat x - m = \underbrace{A^+ A\, (\hat x - m)}_{\text{seen by the instrument}}
-# + \underbrace{(I - A^+ A)(\hat x - m)}_{\text{supplied by the prior}}$$
-
-# %%
-fewest = min(matrices)
-A, estimate, mean = matrices[fewest], estimates[fewest], training.mean(dim=0)
-projector = torch.linalg.pinv(A) @ A
-seen = (estimate - mean) @ projector
-supplied = estimate - mean - seen
-assert (supplied @ A.T).abs().max() < 0.01  # the instrument cannot see it
-
-error = estimate - truth
-unseen_share = 1 - (error @ projector).square().sum() / error.square().sum()
-# The cleanest of the wrong drawings: those most like a training digit of another kind.
-distance, nearest = torch.cdist(estimate, training).min(dim=1)
-is_another = labels[(place < 0.7) & is_known][nearest] != labels[place >= 0.85]
-merit = invented[fewest].sum(dim=1) / distance**3
-shown = (merit * is_another).argsort(descending=True)[:4]
-
-
 # %% tags=["bookkeeping"]
-def panel(image, title, limits=(0, 1), cmap="gray"):
-    return plots.image(image.view(-1, 28, 28), title, limits, cmap, width=165)
-
-
-def marked(image, where):
-    """In orange."""
-    return torch.where(where, torch.tensor([[1.0], [0.45], [0.0]]), 0.8 * image)
-
-
-caption = (
-    "Four test digits that were chosen for their clean inventions, from {count} numbers each. Red "
-    "adds to the mean digit, and blue takes away. Over all test digits, {share:.1%} of the squared "
-    "error lies in the null space."
-)
-for number, n in enumerate(shown.tolist(), 1):
-    digit = int(labels[place >= 0.85][n])
-    report.figure(
-        [
-            panel(truth[n], f"the truth, {'an unseen' if is_new[n] else 'a'} {digit}"),
-            panel(estimate[n], "the result"),
-            panel(marked(estimate[n], invented[fewest][n]), "invented pixels"),
-            panel(5 * seen[n], "seen, times 5", (-1, 1), "RdBu_r"),
-            panel(supplied[n], "supplied by the prior", (-1, 1), "RdBu_r"),
-        ],
-        caption if number == len(shown) else "",
-        taken_from="mnist",
-        count=fewest,
-        share=float(unseen_share),
-    )
 groups = {"known digits": ~is_new, "unseen digits": is_new}
 rates = {
     g: {c: 100 * float(v[i].float().mean()) for c, v in invented.items()} for g, i in groups.items()
@@ -170,6 +121,66 @@ report.table(
     high=theirs.max(),
 )
 
+fewest, examples, kinds, origin = min(matrices), truth, labels[place >= 0.85], "mnist"
+if not report.may_picture(origin):
+    printed, kinds = report.drawn_digits(200)
+    examples, origin = printed.flatten(1), []
+    report.note(
+        "The scores are for handwritten digits, but no licence clearly allows this published "
+        "edition to picture those. Its pictures show printed digits, through the same instrument "
+        "and networks. `illposed run hallucination` shows you the handwritten ones."
+    )
+# The cleanest of the wrong drawings: those most like a training digit of another kind.
+results = networks[fewest](examples @ matrices[fewest].T)
+distance, nearest = torch.cdist(results, training).min(dim=1)
+is_another = labels[(place < 0.7) & is_known][nearest] != kinds
+merit = ((results > 0.5) & (examples <= 0.2)).sum(dim=1) / distance**3 * is_another
+best_of_each = torch.stack([(merit - 1e9 * (kinds != k)).argmax() for k in kinds.unique()])
+shown = best_of_each[merit[best_of_each].argsort(descending=True)][
+    torch.arange(4) % len(best_of_each)
+]
+examples, results = examples[shown], results[shown]
+
+
+def four(images, title, limits=(0, 1), cmap="gray"):
+    square = recovery.from_blocks(images.flatten(1), (2, 2), (1, 56, 56))[0]
+    return plots.image(square, title, limits, cmap, width=168)
+
+
+# %% [markdown]
+# ## Where does an invention come from?
+#
+# Any image splits into two parts. One is fixed by the measurement. The other lies in the [null
+# space](../terms.md#Null-space) of $A$: it does not change $y$ at all, so only what the network
+# assumes about digits, its [prior](../terms.md#Prior), can have supplied it. The pseudo-inverse
+# $A^+$ gives the smallest image that has a given measurement. With $m$ for the mean digit, the
+# result $\hat x$ splits like this:
+#
+# $$\hat x - m = \underbrace{A^+ A\, (\hat x - m)}_{\text{seen by the instrument}}
+# + \underbrace{(I - A^+ A)(\hat x - m)}_{\text{supplied by the prior}}$$
+
+# %%
+A, estimate, mean = matrices[fewest], estimates[fewest], training.mean(dim=0)
+projector = torch.linalg.pinv(A) @ A
+seen = (results - mean) @ projector
+supplied = results - mean - seen
+assert (supplied @ A.T).abs().max() < 0.01  # the instrument cannot see it
+
+error = estimate - truth
+unseen_share = float(1 - (error @ projector).square().sum() / error.square().sum())
+
+# %% tags=["bookkeeping"]
+parts = {"seen, times 5": 5 * seen, "supplied by the prior": supplied}
+report.figure(
+    [four(examples, "the truth"), four(results, "the result")]
+    + [four(part, title, (-1, 1), "RdBu_r") for title, part in parts.items()],
+    "Red adds to the mean digit, and blue takes away. The part that is seen looks like noise, "
+    "since the sums are random. Over all test digits, {share:.1%} of the squared error is "
+    "invisible to the instrument.",
+    taken_from=origin,
+    share=unseen_share,
+)
+
 # %% [markdown]
 # ## Does TRUST invent less?
 #
@@ -181,7 +192,7 @@ report.table(
 # bright pixels as the truth has.
 
 
-# %%
+# %% tags=["evidence"]
 def task_of(A):
     rows = max(n for n in range(1, int(len(A) ** 0.5) + 1) if len(A) % n == 0)
 
@@ -216,11 +227,12 @@ report.table(
     floor=result.floor,
 )
 report.show_origin(result)
-drawn = {"the truth": truth} | {n: x for n, x in result.estimates.items() if n != "Floor"}
-strips = {name: torch.cat(list(x[shown].view(-1, 28, 28))) for name, x in drawn.items()}
-report.figure(plots.images(strips, (0, 1), width=220), "The same four digits.", taken_from="mnist")
+y = (examples @ A.T).view(-1, *result.task.shapes[0])
+drawn = {"the truth": examples} | {name: m.estimate(y) for name, m in result.models.items()}
+panels = [four(x, name).opts(frame_width=140, frame_height=140) for name, x in drawn.items()]
+report.figure(panels, "The same four digits.", taken_from=origin)
 
-# %%
+# %% tags=["evidence"]
 report.claim_lead(
     result,
     f"TRUST invents fewer pixels than U-Net, TransUNet and Restormer, from {result.task.name}.",
@@ -234,15 +246,18 @@ report.claim_lead(
 # %% [markdown]
 # ## Can we catch it without the truth?
 #
-# The residual $y - A \hat x$ can point to a wrong image, but not to its pixels. For those we ask
-# whether *other* images agree with $y$ too, and are dark where this one is bright.
+# We ask whether *other* images agree with $y$ too, and are dark where this one is bright. So a
+# second network learns, from $y$ alone, the chance that each pixel is dark. It trains on the same
+# digits, but slanted, moved and sometimes mirrored, so that it knows more shapes than the first. It
+# never sees a test digit or a left-out one.
 #
-# So a second network learns, from $y$ alone, the chance that each pixel is dark. Its training set
-# is wider on purpose: the same training digits, but slanted, moved and sometimes mirrored. It needs
-# the operator, to measure those, and it never sees a test digit or a left-out one.
+# A bright pixel's *doubt* is that chance, and an image's doubt is the sum over its bright pixels.
+# We score each by the [AUC](../terms.md#AUC), where 0.5 is guessing and 1 is perfect. Each has a
+# control that costs nothing: for a pixel, how dim it is, and for an image, how badly it fits $y$,
+# its *residual*. An image counts as wrong if it has 20 or more invented pixels.
 
 
-# %%
+# %% tags=["evidence"]
 def distorted(x):
     affine = torch.eye(2, 3) + torch.randn(len(x), 2, 3) * torch.tensor([0.12, 0.15, 0.06])
     affine[:, :, :2] *= torch.where(torch.rand(len(x), 1, 2) < 0.1, -1, 1)
@@ -261,22 +276,18 @@ class Block(nn.Sequential):
         return h + super().forward(h)
 
 
-# %%
+# %% tags=["evidence"]
 wide = torch.cat([training, *(distorted(training) for _ in range(20))])
 is_dark, doubts = (1.55 - 3 * wide).clamp(0, 1), {}  # 1 below 0.2, and 0 above 0.5
 for count, A in matrices.items():
     network = nn.Sequential(nn.Linear(count, 192), Block(), Block(), Block(), nn.Linear(192, 784))
     chance_of_dark = learn(network, wide @ A.T, is_dark, F.binary_cross_entropy_with_logits, 256)
     doubts[count] = chance_of_dark(truth @ A.T) * (estimates[count] > 0.5)
-
-# %% [markdown]
-# A bright pixel's *doubt* is that chance, and an image's doubt is the sum over its bright pixels.
-# We score each by the [AUC](../terms.md#AUC), where 0.5 is guessing and 1 is perfect. Each has a
-# *control* that costs nothing: for a pixel, how dim it is, and for an image, its residual. An image
-# counts as wrong if it has 20 or more invented pixels.
+    if count == fewest:
+        doubted = chance_of_dark(examples @ A.T) * (results > 0.5)
 
 
-# %%
+# %% tags=["evidence"]
 def auc(is_wrong, score):
     return roc_auc_score(is_wrong, score) if 0 < is_wrong.sum() < len(is_wrong) else np.nan
 
@@ -293,59 +304,57 @@ for count, A in matrices.items():
 aucs = pd.DataFrame(aucs).T.rename_axis("numbers measured")
 
 # %% tags=["bookkeeping"]
-right = (error.norm(dim=1) / truth.norm(dim=1)).argsort()[:2]
-together = torch.cat([shown, right])
-maps = {"the truth": truth, "the result": estimate, "invented": invented[fewest].float()}
-maps = {
-    name: x[together] for name, x in (maps | {"doubt, without the truth": doubts[fewest]}).items()
-}
-report.figure(
-    [
-        plots.image(
-            recovery.from_blocks(x, (3, 2), (1, 84, 56))[0], name, (0, 1), "magma", width=200
-        )
-        for name, x in maps.items()
-    ],
-    "The four inventions above, and below them the two digits that came out best.",
-    taken_from="mnist",
-)
 report.table(
     "aucs",
     aucs,
     "AUC on {n} test digits. The small network and the check had {steps:,} steps and one seed.",
     higher_is_better=True,
-    digits=3,
     n=len(truth),
     steps=small_steps,
 )
 
 # %% [markdown]
+# The check finds where the measurement leaves room for doubt. It cannot know which possibility is
+# the true one, and it knows only the shapes that it trained on. It was designed on the validation
+# digits.
+
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.say(
-    "From {count} numbers, the small network invents {rate:.1%} of the pixels. The instrument "
-    "cannot see {share:.1%} of its squared error.",
+# %% tags=["opening"]
+maps = {
+    "invented pixels": ((results > 0.5) & (examples <= 0.2)).float(),
+    "our check's doubt": doubted,
+}
+report.figure(
+    [four(examples, "the truth"), four(results, "the network's result")]
+    + [four(x, title, cmap="magma") for title, x in maps.items()],
+    "Four {kind} digits, each recovered from {count} numbers, and chosen for their clean "
+    "inventions. The last panel is made without the truth, and is brighter where the doubt is "
+    "greater.",
+    taken_from=origin,
+    kind="handwritten" if origin else "printed",
     count=fewest,
-    rate=float(invented[fewest].float().mean()),
-    share=float(unseen_share),
 )
-for count, row in aucs.dropna().iterrows():
-    report.say(
-        "With {count} numbers, the check finds invented pixels with an AUC of {a:.2f}, against "
-        "{b:.2f} for its control, and wrong images with {c:.2f}, against {d:.2f}.",
-        count=count,
-        **dict(zip("abcd", row, strict=True)),
-    )
-report.sum_up()
+fpr = result.table.FPR.drop(["Floor", "Ridge"], errors="ignore")
+report.sum_up(
+    "From {count} numbers a network draws clean but wrong digits, and {share:.1%} of their error "
+    "is invisible to the measurement.",
+    "TRUST invents {trust:.1%} of the pixels, and the best of its rivals {rival:.1%}.",
+    "A second network can point to the invented pixels without the truth: it doubts one of them "
+    "more than a true pixel {auc:.0%} of the time, where 50% is guessing and a pixel's dimness "
+    "alone gives {dim:.0%}.",
+    count=fewest,
+    share=unseen_share,
+    trust=fpr.get("TRUST-literal"),
+    rival=fpr.drop("TRUST-literal", errors="ignore").min(),
+    auc=aucs["pixel, by doubt"][fewest],
+    dim=aucs["pixel, by dimness"][fewest],
+)
 
 # %% [markdown]
-# The check finds where the measurement leaves room for doubt. It cannot know which possibility is
-# the true one, and it is only as wide as its own training set. It was designed on the validation
-# digits.
-#
-# **Read on.** [Learn the operator, then use it](better-recovery.ipynb) has checks for a changed
-# instrument. The paper is [TRUST](../references.md#TRUST).
+# **Read on.** [Unrolled](better-recovery.ipynb) has checks for a changed instrument. The paper is
+# [TRUST](../references.md#TRUST).
 
 # %% [markdown]
 # ## Exercises

@@ -1,27 +1,38 @@
 # %% [markdown]
 # # Which parts of TRUST matter?
 #
-# An ablation removes one part and trains again. The paper does so for the loss, the skips and the
-# pretraining. We repeat those on the paper's network, and remove its attention too.
-#
-# > **The paper says** that its loss, each of its skips and its pretrained encoder all improve the
-# > result (§4.5, Tables 2–4).
-# >
-# > **You will learn** why a gap needs an [interval](../terms.md#Interval) beside it.
-# > **Running time:** under a minute.
+# To learn what a part of a network is worth, remove it and train again. That is called an
+# *ablation*. The paper does so for its loss, its skips and its pretraining. We do the same on a
+# small copy of its network, and remove its attention too.
 
-# %% tags=["parameters"]
-task_name: str = "optics"  # as in the paper {@task}
-data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
-more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
+# %% [markdown]
+# > **The paper says** that its loss, each of its skips and its pretrained encoder all improve the
+# > result (§4.5).
+# >
+# > **You will learn** why a gap between two scores needs an [interval](../terms.md#Interval) beside
+# > it. **Running time:** under a minute.
+
+# %% tags=["main-parameters"]
 # to try {l2, l2+l1, two skips, one skip, no skips, no gate, no attention, no transformer}
 changes: list[str] = ["l2", "l2+l1", "two skips", "one skip", "no skips", "no gate", "no attention"]
+repeats: int = 3  # seeds for each network {1..}
+# a ViT's name or folder for the pretraining ablation; empty to leave that out {@model}
+pretrained: str = ""
+task_name: str = "optics"  # as in the paper {@task}
+data: str = ""  # your own pictures, volumes or pairs; empty for the open data {@data}
+steps: int = 6000  # training steps of a network {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `repeats` to `1`. Each variant then counts only one of its trainings, so look
+# which gaps can no longer be told from luck.
+
+# %% tags=["parameters"]
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 pretrained_steps: int = 6000  # for the pretraining ablation, whose encoder is slower {1..}
 always_pretrained: bool = False  # use that ViT in the other ablations too, as the paper does
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
@@ -31,9 +42,6 @@ loss_weight: float = 0.01  # of the loss's second term, beside the squared error
 channels: int = 8  # of a network's finest scale {@channels}
 depth: int = 2  # transformer layers {1..}
 width: int = 128  # of TRUST's tokens, unless it is pretrained {4..}
-# a ViT's name or folder for the pretraining ablation; empty to leave that out {@model}
-pretrained: str = ""
-repeats: int = 3  # seeds for each network {1..}
 retrain: bool = False  # train here, even where the package has the very same training
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
@@ -43,7 +51,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from illposed import InputError, plots, recovery, report
+from illposed import InputError, recovery, report
 from illposed.evidence import effect
 from scipy import stats
 
@@ -56,22 +64,22 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 theirs = report.printed("trust", "table_ablations")
 
 # %% [markdown]
-# ## What does each part add?
-#
-# Two runs that differ only in their random [seed](../terms.md#Seed) do not score the same. A part
-# matters only if removing it costs more than that. The paper's ± is the spread over *images*, which
-# is another thing.
+# ## How do we tell a gap from luck?
 #
 # We change [TRUST-literal](../terms.md#TRUST-literal), the paper's network, and train each variant
-# just as the whole one.
+# just as the whole one, on [the simulated endoscope](trust-optics.ipynb). The score is
+# [PSNR](../terms.md#PSNR).
 #
-# The three losses are $\ell_2$, $\ell_2 + w\, \ell_1$ and $\ell_2 + w\,(1 - \mathrm{SSIM})$; the
-# weight $w$ is ours. Skips are removed from the coarsest on, so *one skip* keeps the finest. With
-# *no [attention](../terms.md#Attention)* the layers stay, but no [token](../terms.md#Token) sees
-# another. The pooling has nothing to do here, and is ablated on [the
-# diffusers](trust-measured.ipynb).
+# Pictures differ from each other far more than two networks do. So we compare the networks on each
+# picture, and average those differences $d$. With $n$ independent [source](../terms.md#Source)
+# pictures, the 95% interval is
+#
+# $$\bar d \pm t\, \frac{\operatorname{sd}(d)}{\sqrt n}$$
+#
+# where $\bar d$ is the mean, $\operatorname{sd}$ the standard deviation, and $t$ a factor of about
+# 2.
 
-# %%
+# %% tags=["evidence"]
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
 task = recovery.standard_task(task_name, data, **options)
 rows = {LITERAL: recovery.Entry(LITERAL, design, schedule)}
@@ -79,14 +87,6 @@ rows = recovery.tuned(task, rows, rate_factors, device)
 rows |= recovery.ablated(rows[LITERAL], changes)
 result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 assert result.table.steps.nunique() == 1
-
-# %% [markdown]
-# Pictures differ from each other far more than two networks do. So we compare the networks on each
-# picture, and average those differences $d$. With $n$ source pictures, the 95% interval is
-#
-# $$\bar d \pm t_{n-1}\, \frac{\operatorname{sd}(d)}{\sqrt n}$$
-#
-# where $t$ is Student's factor, about 2.
 
 # %%
 full, other = LITERAL, result.table.PSNR.drop(LITERAL).idxmax()
@@ -97,28 +97,35 @@ d = psnr[full] - psnr[other]
 if (n := len(d)) >= 4:
     reach = stats.t.ppf(0.975, n - 1) * d.std() / np.sqrt(n)
     assert np.allclose([d.mean() - reach, d.mean() + reach], effect(d).interval)
-    report.figure(
-        plots.scatter(psnr.reset_index(drop=True), other, full),
-        "Each point is a picture. Their PSNR varies by ±{spread:.1f} dB, yet the gap of "
-        "{gap:+.2f} dB is known to ±{reach:.2f}, for these two trained networks.",
+    report.say(
+        "The pictures' PSNR varies by ±{spread:.1f} dB. Yet between one training of the whole "
+        "network and one of “{other}”, the gap of {gap:+.2f} dB is known to ±{reach:.2f}.",
+        other=other,
         spread=psnr[full].std(),
         gap=d.mean(),
         reach=reach,
     )
 
 # %% [markdown]
-# Another seed would give two other networks. So the tables add the spread over seeds, or with one
-# seed a fixed allowance.
+# Two trainings that differ only in their random [seed](../terms.md#Seed) do not score the same
+# either. So the intervals below also allow for the spread over seeds.
+#
+# ## What does each part add?
+#
+# - The *loss* is what training makes small. The paper's is the squared error plus a term for
+#   [SSIM](../terms.md#SSIM), which compares local patterns. `l2` is the squared error alone, and
+#   `l2+l1` adds the absolute error.
+# - *Skips* carry early layers' results straight to the decoder. There are three, and `two skips`
+#   keeps the finest two.
+# - The *gate* weights each skip by the [attention](../terms.md#Attention) that a patch received.
+# - With *no attention* the layers stay, but no patch sees another.
 
 # %% tags=["bookkeeping"]
 report.describe_task(task, examples=0)
-report.show_scores("ablations", result)
-if tried := [change for change in changes if f"{LITERAL}, {change}" in result.table.index]:
-    gaps = {change: result.effect(f"{LITERAL}, {change}", LITERAL) for change in tried}
-    caption = "Each change's cost, with its 95% interval over sources and seeds."
-    report.effects("gaps", gaps, "PSNR against the full network (dB)", caption, threshold=0)
+label = "**Our TRUST Table 2** and **TRUST Table 3.**"
+report.show_scores("ablations", result, label)
 
-# %%
+# %% tags=["evidence"]
 for text, source, names in (
     ("The loss with SSIM is better than ℓ2 and ℓ2 + ℓ1.", "Table 2", ["l2", "l2+l1"]),
     (
@@ -133,17 +140,17 @@ for text, source, names in (
     report.claim_lead(
         *(result, text, LITERAL, [f"{LITERAL}, {name}" for name in names], ["PSNR", "SSIM"]),
         source=f"TRUST {source}",
-        theirs=", ".join(f"against {name}: {gap:+.1f} dB" for name, gap in printed.items()),
+        theirs=", ".join(f"its lead over {name}: {gap:+.1f} dB" for name, gap in printed.items()),
     )
 
 # %% [markdown]
 # ## Does pretraining help?
 #
-# The same encoder, as wide as ViT-base, starts once from weights learned on ordinary photographs
-# and once from random ones. Its matrices are too large for [Muon](../terms.md#Muon) on a CPU, so it
-# trains with AdamW.
+# The same encoder, as wide as the paper's, starts once from weights that were learned on ordinary
+# photographs, and once from random ones. Both have only two layers here. This part runs if
+# `pretrained` names a model, such as `google/vit-base-patch16-224`.
 
-# %%
+# %% tags=["evidence"]
 started = result
 if pretrained:
     wide = replace(design, pretrained=pretrained)
@@ -160,10 +167,9 @@ if pretrained:
 
 # %% tags=["bookkeeping"]
 if started is not result:
-    report.show_scores("pretraining", started)
-    report.show_curves(started)
+    report.show_scores("pretraining", started, "**Our TRUST Table 4.**")
 
-# %%
+# %% tags=["evidence"]
 report.claim_lead(
     started,
     "A pretrained encoder is better than one trained from scratch.",
@@ -175,10 +181,10 @@ report.claim_lead(
 # %% [markdown]
 # ## Can the paper's tables be true?
 #
-# Two facts hold for any images with values between 0 and 1. The mean [PSNR](../terms.md#PSNR) is
-# never below the PSNR of the mean [MSE](../terms.md#MSE), because the logarithm is concave. And a
-# quantity in $[0, 1]$ with mean $m$ has a deviation of at most $\sqrt{m (1 - m)}$. We grant the
-# peak of 255 that [the endoscope's table](trust-optics.ipynb) suggests.
+# Two facts hold for any images with values between 0 and 1. Their mean PSNR is never below the PSNR
+# of their mean squared error, the [MSE](../terms.md#MSE). And a quantity between 0 and 1 with mean
+# $m$ has a standard deviation of at most $\sqrt{m (1 - m)}$. We assume that the paper's PSNR is 48
+# dB too high, as [the endoscope's table](trust-optics.ipynb) suggests.
 
 # %%
 check = theirs[["PSNR", "MSE", "MSE sd"]].rename(columns={"MSE sd": "printed deviation"})
@@ -186,10 +192,9 @@ check["least PSNR"] = 10 * np.log10(255**2 / theirs.MSE)
 check["largest deviation"] = np.sqrt(theirs.MSE * (1 - theirs.MSE))
 
 # %% tags=["bookkeeping"]
-report.table("consistency", check, "The paper's printed figures, and their limits.", digits=4)
+report.table("consistency", check, "The paper's figures, and their limits.", digits=4, folded=True)
 
-
-# %%
+# %% tags=["evidence"]
 too_low = check[check["least PSNR"] - 0.05 > check.PSNR]
 too_wide = check[check["printed deviation"] > check["largest deviation"]]
 report.claim(
@@ -201,15 +206,36 @@ report.claim(
     evidence="arithmetic",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+tried = [change for change in changes if f"{LITERAL}, {change}" in result.table.index]
+gaps = {change: result.effect(LITERAL, f"{LITERAL}, {change}") for change in tried}
+helps = [change for change in tried if result.lead(LITERAL, f"{LITERAL}, {change}")]
+if started is not result:
+    both = f"{LITERAL}, pretrained", f"{LITERAL}, from scratch"
+    gaps["no pretraining"] = started.effect(*both)
+    helps += ["no pretraining"] * bool(started.lead(*both))
+caption = "Each row removes a part, or trains with a plainer measure of error (l2, l2+l1). Right "
+caption += "of the line, that makes the network worse. The intervals allow for luck in training."
+report.effects("gaps", gaps, "PSNR lost by the change (dB)", caption, threshold=0)
+costs = pd.Series({change: gap.mean for change, gap in gaps.items()}, dtype=float)
+report.sum_up(
+    "Of {count} changes, {clear} clearly make the network worse, and the costliest, “{worst}”, "
+    "loses {most:.1f} dB of [PSNR](../terms.md#PSNR).",
+    "These make no clear difference: {others}.",
+    "The network is small, so a part may matter more, or less, at the paper's size.",
+    count=len(gaps),
+    clear=len(helps),
+    worst=costs.idxmax() if len(costs) else None,
+    most=costs.max(),
+    others=[f"“{change}”" for change in gaps if change not in helps] or None,
+)
 
 # %% [markdown]
-# **Read on.** [TRUST at its real size](trust-full-size.ipynb) asks whether our network was just too
-# small. The paper is [TRUST](../references.md#TRUST).
+# **Read on.** [The next chapter](trust-full-size.ipynb) asks how large the paper's network is. The
+# paper is [TRUST](../references.md#TRUST).
 
 # %% [markdown]
 # ## Exercises
@@ -220,8 +246,8 @@ report.sum_up()
 with report.answer():
     order = theirs.PSNR[["full", "two skips", "one skip", "no skips"]]
     report.say(
-        "{answer}: the PSNR goes {values:.2f}. Without a seed spread, we cannot say which of these "
-        "gaps are real.",
+        "{answer}: the PSNR goes {values:.2f}. With one training each, we cannot say which of "
+        "these gaps are real.",
         answer="Yes" if order.is_monotonic_decreasing else "No",
         values=order.tolist(),
     )

@@ -1,24 +1,30 @@
 # %% [markdown]
-# # TRUST at its real size
+# # How large is TRUST really?
 #
-# The other chapters shrink the network until a CPU can train it. Here it has the paper's size:
-# 224 pixels, colour, and the whole pretrained ViT-base. It trains slowly, so by
-# default we only count it.
-#
+# The other chapters shrink the network until an ordinary computer can train it. Here we build it at
+# the paper's size, and count its *parameters*, the numbers that are adjusted during training.
+
+# %% [markdown]
 # > **The paper says** that TRUST has a pretrained ViT-base as its encoder, and about 9 million
 # > parameters in all (§4, §4.2, App. D).
 # >
-# > **You will learn** how large the network really is, and what a small share of the paper's
-# > training buys. **Running time:** seconds; with `photo_steps` at 400, one to two hours and a
-# > 350 MB download.
+# > **You will learn** how large the network really is. **Running time:** seconds; with
+# > `photo_steps` at 400, one to two hours and a 350 MB download.
 
-# %% tags=["parameters"]
+# %% tags=["main-parameters"]
 photo_steps: int = 0  # training steps on photographs; 0 to leave that out {0..}
 encoder: str = "google/vit-base-patch16-224"  # a ViT's name or folder; empty for none {@model}
 encoder_layers: int = 12  # how many of its layers to use {1..}
 side: int = 224  # of an image, in pixels; a multiple of 16 {32..}
-fixed_pairs: int = 600  # for ridge regression; the networks get new crops at every step {8..}
 batch_size: int = 8  # pairs in one step {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `photo_steps` to `10`. That downloads 350 MB and trains the full network for ten
+# steps, which takes minutes without a graphics card, so look how far it is from recovering
+# anything.
+
+# %% tags=["parameters"]
+fixed_pairs: int = 600  # for ridge regression; the networks get new crops at every step {8..}
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 device: str = "auto"  # where torch computes {@device}
 seed: int = 0  # of every random choice {0..}
@@ -41,15 +47,16 @@ options = {"size": side, "pairs": fixed_pairs, "more_data": more_data, "data_see
 schedule = recovery.Schedule(1, batch_size, 1e-3, 1e-4, seed=seed, fresh=True, loss_weight=0.01)
 
 # %% [markdown]
-# ## How large is it?
+# ## How many parameters does it have?
 #
-# Appendix D gives TRUST about 9 million parameters. The paper also says that its encoder is
-# ViT-base, whose size follows from its twelve layers of width $d = 768$. A layer has four
-# $d \times d$ matrices for [attention](../terms.md#Attention), and two $d \times 4d$ ones after it:
+# The paper says that its encoder is ViT-base, a standard vision transformer with twelve layers of
+# width $d = 768$. A layer has four $d \times d$ matrices for [attention](../terms.md#Attention),
+# and two $d \times 4d$ ones after it:
 #
 # $$12 \times (4 + 8)\, d^2 \approx 85 \text{ million}$$
 #
-# We build all four networks at full size, and count.
+# We build all four networks at full size, and count. The paper does not state the widths of the
+# other three, so those are ours.
 
 # %%
 shapes, base = ((3, 224, 224), (3, 224, 224)), {"hidden_size": 768, "intermediate_size": 3072}
@@ -65,18 +72,14 @@ counts = pd.Series(
 alone = sum(p.numel() for p in full["TRUST"].body.vit.parameters()) / 1e6
 
 assert np.isclose(alone, 12 * (4 + 8) * 768**2 / 1e6, rtol=0.02)
-report.figure(plots.bars(counts.rename("millions of parameters")), "Our networks, at full size.")
 
-# %% [markdown]
-# Nearly all of TRUST is its encoder. The others' sizes depend on widths that the paper does not
-# state.
 
 # %% tags=["bookkeeping"]
 report.table(
     "sizes", pd.concat([stated, counts.rename("ours")], axis=1), "Millions of parameters.", digits=2
 )
 
-# %%
+# %% tags=["evidence"]
 report.claim(
     "TRUST, with its ViT-base encoder, has about 9 million parameters.",
     source="TRUST App. D",
@@ -94,8 +97,8 @@ times = pd.DataFrame(
 )
 slower = times.loc["TRUST"] / times.loc["U-Net"]
 report.say(
-    "The paper's Appendix D gives TRUST 13 ms for an image, and U-Net 6. In its Table 1, TRUST "
-    "takes {low:.1f} to {high:.1f} times as long as U-Net.",
+    "The paper's Appendix D gives TRUST 13 ms for an image, and U-Net 6, which is 2.2 times as "
+    "long. Yet in its Table 1, TRUST takes {low:.1f} to {high:.1f} times as long as U-Net.",
     low=slower.min(),
     high=slower.max(),
 )
@@ -103,11 +106,11 @@ report.say(
 # %% [markdown]
 # ## Does it beat U-Net at that size?
 #
-# This is the task of [Scrambled photographs](trust-photos.ipynb). A quarter of each patch's
-# measurements is kept. [U-Net](../terms.md#U-Net) sees the very same samples in the same order, and
-# both train with AdamW, as the encoder is too wide for [Muon](../terms.md#Muon) on a CPU.
+# This is the task of [the scrambled photographs](trust-photos.ipynb), with a quarter of the
+# measurements. [U-Net](../terms.md#U-Net) sees the very same samples in the same order. A real
+# training at this size needs a graphics card, so it runs only if `photo_steps` is set.
 
-# %%
+# %% tags=["evidence"]
 if photo_steps:
     photos = recovery.standard_task("photos", colour=True, **options)
     rows = recovery.entries(["U-Net", LITERAL], design, replace(schedule, steps=photo_steps))
@@ -129,7 +132,7 @@ if photo_steps:
     report.show_estimates(result, examples=2)
     report.show_curves(result)
 
-# %%
+# %% tags=["evidence"]
 text = "At its real size, TRUST has a higher PSNR and SSIM than U-Net on photos 25%."
 if photo_steps:
     report.claim_lead(
@@ -138,15 +141,29 @@ if photo_steps:
 else:
     report.claim(text, source="TRUST §4.2, Table 1", ours="It was not trained.", evidence="none")
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+sizes = {"TRUST, as the paper states": stated["TRUST"], "its encoder alone": alone}
+sizes["TRUST, built as the paper describes"] = counts["TRUST"]
+report.figure(plots.bars(pd.Series(sizes, name="millions of parameters")), "The size of TRUST.")
+report.sum_up(
+    "Built as the paper describes it, TRUST has {ours:.0f} million parameters, nearly all of them "
+    "in its encoder.",
+    "The paper states {stated:g} million, which cannot be true of that encoder.",
+    "After {steps:,} steps at that size, its lead over U-Net is {lead:+.1f} dB."
+    if photo_steps
+    else "We have not trained it at that size, so this book's other results are for a small TRUST.",
+    ours=counts["TRUST"],
+    stated=stated["TRUST"],
+    steps=photo_steps,
+    lead=photo_steps and result.gap(LITERAL, "U-Net"),
+)
 
 # %% [markdown]
-# **Read on.** [Learn the operator, then use it](better-recovery.ipynb) tries a far smaller network.
-# ViT-base is from [Dosovitskiy and others](../references.md#Dosovitskiy-2020).
+# **Read on.** [Unrolled](better-recovery.ipynb) is a far smaller network. ViT-base is from
+# [Dosovitskiy and others](../references.md#Dosovitskiy-2020).
 
 # %% [markdown]
 # ## Exercises

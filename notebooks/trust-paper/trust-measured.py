@@ -1,25 +1,32 @@
 # %% [markdown]
-# # Light that was really measured
+# # Does TRUST work on real light?
 #
-# Simulations only hold what we thought of. Two open sets of real measurements let us ask TRUST's
-# central question of real light: does attention help when an instrument scrambles the whole image?
-#
-# > **The paper says** that [attention](../terms.md#Attention) sees the long-range structure which
-# > convolutions miss, and that adaptive pooling makes the decoding more precise (§3.1, §3.3, §3.4).
-# >
-# > **You will learn** how to test on very few pictures, how to check a pairing that was only
-# > inferred, and what happens when the instrument changes. **Running time:** under a minute, and a
-# > 2 MB download.
+# A simulation holds only what we thought of. Two open sets of real measurements let us test the
+# methods on light that went through real optics: a camera that records a tenth of the numbers, and
+# a piece of ground glass.
 
-# %% tags=["parameters"]
+# %% [markdown]
+# > **The paper says** that [attention](../terms.md#Attention) sees the long-range structure which
+# > convolutions miss, and that its pooling step makes the decoding more precise (§3.1, §3.3, §3.4).
+# >
+# > **You will learn** how to test on very few pictures, and what happens when the instrument
+# > changes. **Running time:** under a minute, and a 2 MB download.
+
+# %% tags=["main-parameters"]
 diffusers: bool = False  # also use the two diffusers, which are a download of 316 MB
-simulated: bool = False  # download nothing, and run the same cells on simulated instruments
-# to TRUST-literal, behind glass {no attention, no transformer, no pooling}
-changes: list[str] = ["no attention", "no pooling"]
 block_steps: int = 0  # of training, in each of the block camera's rounds; 0 for ridge alone {0..}
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["U-Net", "TRUST-literal"]
+# to TRUST-literal, behind glass {no attention, no transformer, no pooling}
+changes: list[str] = ["no attention", "no pooling"]
 steps: int = 2000  # training steps of a network on the diffuser {1..}
+simulated: bool = False  # download nothing, and run the same cells on simulated instruments
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `diffusers` to `true`. That downloads 316 MB and shows the real speckle, so look
+# whether you can read the digits that each method recovers.
+
+# %% tags=["parameters"]
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
@@ -44,6 +51,7 @@ import pandas as pd
 import torch
 from illposed import plots, recovery, report
 from illposed.evidence import effect
+from torch.nn.functional import interpolate, unfold
 
 report.begin(seed)
 LITERAL = "TRUST-literal"
@@ -53,34 +61,43 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 if simulated:
     report.note("**Nothing on this page was measured.** Both instruments are simulated.")
 ridge_alone = recovery.entries([], design, schedule)
+is_pictured = report.may_picture(["block-camera", "diffuser-1", "mnist"])
 
 # %% [markdown]
-# ## How do you test on six pictures?
+# ## What does a block camera measure?
 #
-# This compressive camera (Kerviche, Zhu and Ashok 2014; Kulkarni and others 2016) looks at a
-# screen through a mask. For each block of 33×33 pixels it records 109 numbers, a tenth as many,
-# and each number mixes the whole block.
-#
-# There are only six pictures. Blocks of one picture resemble each other, so a fair test must hold a
-# whole picture out. We go round six times: one picture is tested, one chooses the settings, and
-# four train. That is *cross-validation*. The methods and scores are those of [Scrambled
-# photographs](trust-photos.ipynb).
+# This camera (Kerviche, Zhu and Ashok 2014; Kulkarni and others 2016) looks at a screen through a
+# mask. For each block of 33×33 pixels it records only 109 numbers, and each is a weighted sum of
+# the whole block. We first **simulate** such a camera, and learn the way back by [ridge
+# regression](../terms.md#Ridge-regression), a linear formula.
 
-# %% tags=["bookkeeping"]
-rounds = recovery.measured_tasks("block camera", simulated)
-for y, x in (task.test.pairs for task in rounds[:1]):
-    pairs = [
-        (plots.image(x[n], "a block x", (0, 1)), plots.image(y[n], "its numbers y"))
-        for n in (18, 27, 28, 36)
-    ]
-    report.figure(
-        pairs,
-        "The 109 numbers are laid out as a square, and the rest is filled with 0.",
-        taken_from="block-camera",
-    )
 
 # %%
-brief = ridge_alone
+def blocks_of(name, stride):
+    picture = interpolate(report.free_photo(name, 128, False)[None], (264, 264), mode="area")
+    return unfold(picture, 33, stride=stride)[0].T  # (block, pixel)
+
+
+A = torch.randn(33 * 33, 109, generator=torch.Generator().manual_seed(seed)) / 33
+X = torch.cat([blocks_of(name, 7) for name in ("camera", "astronaut", "coffee")]).double()
+Y = X @ A.double()
+W = torch.linalg.solve(Y.T @ Y + 0.01 * torch.eye(109), Y.T @ X).float()
+
+cat = blocks_of("chelsea", 33)
+simulation = {"the scene": cat, "recovered": cat @ A @ W}
+simulation = {k: recovery.from_blocks(v, (8, 8), (1, 264, 264))[0] for k, v in simulation.items()}
+if is_pictured and not simulated:  # else it opens the page
+    report.figure(plots.images(simulation, (0, 1)), "A simulation.", taken_from="free-photos")
+
+# %% [markdown]
+# The real camera recorded only six pictures. Blocks of one picture resemble each other, so a fair
+# test must hold a whole picture out. We go round six times: one picture is tested, one chooses the
+# settings, and four train. That is *cross-validation*. The score is [PSNR](../terms.md#PSNR). Each
+# block counts as a test image. Four training pictures are too few for a network, so we make no
+# claim from this camera.
+
+# %% tags=["evidence"]
+rounds, brief = recovery.measured_tasks("block camera", simulated), ridge_alone
 if block_steps:
     brief = recovery.entries(methods, design, replace(schedule, steps=block_steps), equal_steps)
 
@@ -98,44 +115,42 @@ if rounds:
     whole = {"target": blocks.task.test.x} | blocks.estimates
     whole = {name: x.flatten(1) for name, x in whole.items() if name != "Floor"}
     whole = {name: recovery.from_blocks(x, (8, 8), (1, 264, 264)) for name, x in whole.items()}
-    scored = {name: recovery.score_each(x, whole["target"]).PSNR for name, x in whole.items()}
     frames = {
-        picture: [
-            plots.image(
-                x[n],
-                name if name == "target" else f"{name}: {scored[name][n]:.1f} dB",
-                (0, 1),
-                width=240,
-            )
-            for name, x in whole.items()
-        ]
-        for n, picture in enumerate(task.test.sources[0] for task in rounds)
+        task.test.sources[0]: plots.images({k: x[n] for k, x in whole.items()}, (0, 1), width=264)
+        for n, task in enumerate(rounds)
     }
-    report.figure(
-        plots.slider("picture", frames),
-        "Each picture, from the round that held it out.",
-        taken_from="block-camera",
-    )
-    report.show_curves(blocks)
+    caption = "Each picture, from the round that held it out."
+    report.figure(plots.slider("picture", frames), caption, taken_from="block-camera")
 else:
     report.note("**The block camera could not be fetched**, so this run has no results on it.")
-
-
-# %% [markdown]
-# Six pictures are too few for a verdict, so we make no claim from this camera.
 
 # %% [markdown]
 # ## Does attention help behind ground glass?
 #
 # A *diffuser* is a rough piece of glass. Laser light that has passed through it arrives as
 # *speckle*, a grain in which every point of the object has a share everywhere. This is the global
-# scrambling that TRUST was made for. Cheng Zheng (2021) recorded 600 handwritten digits through
-# each of two diffusers.
-#
-# The speckle has 64×64 pixels and a digit 28×28, so here TRUST's adaptive pooling has work to do.
-# The other networks see the speckle at its full size, and only their result is shrunk.
+# scrambling that TRUST was made for. A **simulated** diffuser is a random matrix $A$ of complex
+# numbers, and the camera records the brightness $y = |Ax|^2$.
 
 # %%
+digits = report.drawn_digits(4)[0][2:]
+scatter = torch.randn(28 * 28, 64 * 64, dtype=torch.complex64)
+speckle = (digits.flatten(1).to(scatter.dtype) @ scatter).abs().square().view(-1, 64, 64)
+
+panels = [
+    [plots.image(x, "x"), plots.image(y, "its speckle y")]
+    for x, y in zip(digits, speckle, strict=True)
+]
+report.figure([*panels[0], *panels[1]], "A simulation, on printed digits.", taken_from=[])
+
+# %% [markdown]
+# Cheng Zheng (2021) recorded 600 handwritten digits through each of two real diffusers. With
+# `diffusers` set to true, we use those to compare [U-Net](../terms.md#U-Net) with the paper's
+# network, [TRUST-literal](../terms.md#TRUST-literal), which we also train without its attention and
+# without its pooling. The speckle has 64×64 pixels and a digit 28×28, so here the pooling has work
+# to do. The second score is [SSIM](../terms.md#SSIM).
+
+# %% tags=["evidence"]
 glass = recovery.measured_tasks("diffuser", simulated, seed) if simulated or diffusers else []
 if glass:
     rows = recovery.entries(methods, replace(design, pool=False), schedule, equal_steps)
@@ -146,12 +161,18 @@ if glass:
 
 # %% tags=["bookkeeping"]
 if glass:
-    report.describe_task(glass[0])
+    report.describe_task(glass[0], examples=0)
+    if is_pictured:
+        report.show_estimates(result)
+    else:
+        report.note(
+            "This published edition shows no real speckle, because no licence clearly allows "
+            "pictures of it. `illposed run trust-measured -p diffusers true` shows it to you."
+        )
     report.show_scores("diffuser", result)
-    report.show_estimates(result)
     report.show_training("diffuser", result)
 
-# %%
+# %% tags=["evidence"]
 why = "The diffusers could not be fetched." if diffusers else "Set diffusers to true to test it."
 for text, source, rivals in (
     ("TRUST beats U-Net where the scrambling is global.", "§3.1", ["U-Net"]),
@@ -164,16 +185,19 @@ for text, source, rivals in (
         report.claim(text, source=f"TRUST {source}", ours=why, evidence="none")
 
 # %% [markdown]
-# ## Are the pairs right?
+# ## Can the results be trusted?
 #
-# Neither set says which target belongs to which measurement, so we inferred it. For the diffusers
-# we take frame $k$ to show the $k$-th training digit of MNIST. A wrong guess leaves nothing to
-# learn, which gives a control: shift the targets by one place, and fit again. The shifted pairs
-# must fall to the [floor](../terms.md#Floor). The block camera's pairing was chosen on these same
-# pictures, so its control is the weaker one.
+# Neither set says which target belongs to which measurement, so we inferred that. A wrong guess
+# would leave nothing to learn, which gives a control. We shift the targets by one place and fit
+# again, and the score must then be no better than the [floor](../terms.md#Floor), that of a trivial
+# answer. For the block camera the floor is high, since it is told each block's true brightness. The
+# block camera's pairing was chosen on these same pictures, so its control is the weaker one.
+#
+# A model also learns just one instrument. So with `diffusers`, we also give the models of the first
+# diffuser the speckle of the second, which shows the very same digits.
 
 
-# %%
+# %% tags=["evidence"]
 def mispaired(task, shift):
     return task.changed(lambda split: replace(split, x=split.x.roll(-shift, 0)))
 
@@ -192,60 +216,71 @@ if pairing:
     report.table(
         "pairing",
         control,
-        "PSNR. Neighbouring blocks are a little alike; digits are not.",
+        "PSNR, with the right and with wrong pairs.",
         higher_is_better=True,
     )
 
-# %% [markdown]
-# ## What if the glass is changed?
-#
-# A model learns one instrument. We give those trained on the first diffuser the speckle of the
-# second, which shows the very same test digits.
-
-# %%
+# %% tags=["evidence"]
 if glass:
     y, x = glass[1].test.pairs
-    elsewhere = {name: model(y) for name, model in result.models.items()}
-    psnr = pd.DataFrame(
-        {name: recovery.score_each(images, x).PSNR for name, images in elsewhere.items()}
-    )
-
-# %% tags=["bookkeeping"]
-if glass:
+    psnr = pd.DataFrame({n: recovery.score_each(m(y), x).PSNR for n, m in result.models.items()})
     both = pd.DataFrame({"own diffuser": result.table.PSNR, "other diffuser": psnr.mean()})
-    both.loc["Floor"] = result.table.PSNR["Floor"]
-    report.table(
-        "other-diffuser",
-        both.loc[["Floor", *psnr]].rename_axis("method"),
-        "PSNR.",
-        higher_is_better=True,
-    )
-    first = {"target": x[0]} | {name: images[0] for name, images in elsewhere.items()}
-    report.figure(
-        plots.images(first, (0, 1), width=135),
-        "The first test image, through the other.",
-        taken_from=glass[1],
-    )
-
-# %%
-if glass:
+    both = both.dropna().rename_axis("method")
+    report.table("other-diffuser", both, "PSNR.", higher_is_better=True, folded="Each model")
     best = psnr.mean().idxmax()
     lead = effect(psnr[best] - result.scores["Floor"][0].PSNR, unit="image")
     report.say(
-        "Through the other diffuser, the best model is {best}, at {lead} from the floor.",
+        "Through the other diffuser the best model is {best}, and its lead over the floor is "
+        "{lead}.",
         best=best,
         lead=lead.text("+.2f", " dB"),
     )
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+if rounds and is_pictured and not simulated:
+    scene, numbers, recovered = whole["target"][0], blocks.task.test.y[:64], whole["Ridge"][0]
+    caption, origin = "**Real light**, through the block camera.", "block-camera"
+else:
+    scene, numbers, recovered = simulation["the scene"], cat @ A, simulation["recovered"]
+    caption, origin = "**A simulation** of the block camera.", "free-photos"
+numbers = numbers.flatten(1)[:, :100]  # as a square, for each block
+report.figure(
+    [
+        plots.image(scene, "the scene", (0, 1), width=264),
+        plots.image(recovery.from_blocks(numbers, (8, 8), (1, 80, 80))[0], "measured", width=264),
+        plots.image(recovered, "recovered by ridge regression", (0, 1), width=264),
+    ],
+    caption,
+    taken_from=origin,
+)
+camera = blocks.table.PSNR if rounds else pd.Series()
+behind = result.table.PSNR if glass else pd.Series()
+report.sum_up(
+    "Behind {kind} ground glass, TRUST has a [PSNR](../terms.md#PSNR) of {trust:.1f} dB, where "
+    "higher is better, against {unet:.1f} for U-Net and {ridge:.1f} for a plain linear formula."
+    if glass
+    else "From a tenth of the numbers of a {kind} camera, a linear formula recovers pictures at a "
+    "[PSNR](../terms.md#PSNR) of {block:.1f} dB, against {floor:.1f} for filling each block with "
+    "its true brightness.",
+    "Without its attention TRUST has {blind:.1f} dB."
+    if glass
+    else "This run does not test TRUST itself: for that, set `diffusers` to true.",
+    "These sets are small, and we had to infer which measurement shows which picture.",
+    kind="simulated" if simulated else "real",
+    trust=behind.get(LITERAL),
+    unet=behind.get("U-Net"),
+    ridge=behind.get("Ridge"),
+    blind=behind.get(f"{LITERAL}, no attention"),
+    block=camera.get("Ridge"),
+    floor=camera.get("Floor"),
+)
 
 # %% [markdown]
-# **Read on.** [Learn the operator, then use it](better-recovery.ipynb) teaches a model to notice
-# the other glass. The paper is [TRUST](../references.md#TRUST).
+# **Read on.** [Unrolled](better-recovery.ipynb) comes with a check that notices another instrument.
+# The paper is [TRUST](../references.md#TRUST).
 
 # %% [markdown]
 # ## Exercises

@@ -1,29 +1,36 @@
 # %% [markdown]
-# # Undersampled MRI
+# # Does TRUST remove MRI's ghosts best?
 #
-# An MRI scanner measures an image's spatial frequencies one line at a time, so skipping lines
-# saves minutes and leaves ghosts. The methods must remove them without being told which lines were
+# An MRI scanner measures an image one line of frequencies at a time. Skipping lines saves minutes,
+# but leaves ghostly ripples. The methods must remove them without being told which lines were
 # skipped.
-#
+
+# %% [markdown]
 # > **The paper says** that TRUST also leads on undersampled MRI of knees (§4.3, Tables 1 and 6).
 # >
 # > **You will learn** what [k-space](../terms.md#K-space) is, how fastMRI masks and scores, and how
 # > to check a table with a logarithm. **Running time:** under a minute.
 
-# %% tags=["parameters"]
-data: str = ""  # fastMRI or NIfTI files, your own pairs, or fastmri; empty for open heads {@data}
-acceleration: float = 4.0  # how many times fewer lines are measured {1..}
-centre_fraction: float = 0.08  # the share of central lines, which are all kept {0..1}
-mask: str = "random"  # how the others are chosen {random, equispaced, equispaced-fraction}
+# %% tags=["main-parameters"]
 noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
-picture: str = ""  # a picture of yours, to measure and to recover {@path}
-more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
+acceleration: float = 4.0  # how many times fewer lines are measured {1..}
+mask: str = "random"  # how the others are chosen {random, equispaced, equispaced-fraction}
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+data: str = ""  # fastMRI or NIfTI files, your own pairs, or fastmri; empty for open heads {@data}
+steps: int = 6000  # training steps of a network {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `noise` to `0.05`. The networks were trained without noise and are not trained
+# again, so look whether the best of them keeps its lead.
+
+# %% tags=["parameters"]
+centre_fraction: float = 0.08  # the share of central lines, which are all kept {0..1}
+picture: str = ""  # a picture of yours, to measure and to recover {@path}
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 size: int = 128  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 2  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.003  # at its peak {1e-9..}
@@ -56,16 +63,15 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 # %% [markdown]
 # ## What happens when lines are skipped?
 #
-# The Fourier transform $\mathcal F x$ of the image is called *k-space*. A mask $M$ keeps its
-# central columns, which hold the coarse shapes, and a few of the others. Filling the gaps with
-# zeros gives the ghosted picture that the methods start from:
+# The Fourier transform $\mathcal F x$ writes the image $x$ as a sum of waves, and in MRI it is
+# called *k-space*. A mask $M$ keeps its central columns, which hold the coarse shapes, and a few of
+# the others. We put zeros in the gaps and transform back. That gives the ghosted, *zero-filled*
+# picture $y$ that the methods start from:
 #
 # $$y = \left| \mathcal F^{-1} M\, \mathcal F x \right|$$
 #
-# Unlike the patches of [the last chapter](trust-photos.ipynb), this
-# [operator](../terms.md#Operator) mixes whole rows of the image. We use one mask for all slices,
-# since the methods assume one instrument. Raw k-space is first cut to the image's size and then
-# masked, so the mask removes the share of lines that it says.
+# Keeping a quarter of the columns makes the scan four times as fast, which is its *acceleration*.
+# We use one mask for all slices, since the methods assume one instrument.
 
 # %%
 sampling = {"acceleration": acceleration, "centre_fraction": centre_fraction, "mask": mask}
@@ -73,7 +79,7 @@ options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": se
 task = recovery.standard_task("mri", data, **options, **sampling).with_noise(noise, seed)
 report.describe_task(task, examples=0)
 shown = report.pictured(task)
-image = shown.test.x[len(shown.test.x) // 2, 0]
+image = shown.test.x[shown.test.x[:64].mean(dim=(1, 2, 3)).argmax(), 0]  # a full slice
 columns = recovery.column_mask(image.shape[1], acceleration, centre_fraction, mask, seed)
 
 kspace = fftshift(fft2(ifftshift(image), norm="ortho"))  # with the zero frequency in the middle
@@ -92,20 +98,17 @@ report.figure(
         ),
         plots.image(y, "y", (0, 1)),
     ],
-    "K-space is shown on a logarithmic scale.",
+    "The scanner is simulated. K-space is shown on a logarithmic scale.",
     taken_from=shown,
 )
-report.source(recovery.column_mask, recovery.zero_filled)
+
 
 # %% [markdown]
 # Most of the energy lies in the centre, so the shapes survive. Each missing column leaves a ripple
 # across the whole width, and together they make the ghosts.
 #
-# ## What does a scanner really measure?
-#
-# Open volumes hold only magnitudes, so their k-space has to be simulated. Real k-space also holds
-# noise and a *phase*, an angle at every pixel, and it has more columns. That matters: the same
-# central share of 256 columns is twice as many as of 128, and keeps far more of the picture.
+# Open brain scans hold only finished images, which is why we simulate their k-space. Real k-space
+# also holds noise, and its image has a *phase*, an angle at every pixel.
 
 # %% tags=["bookkeeping"]
 if (measured := recovery.real_kspace() if more_data else None) is None:
@@ -128,31 +131,24 @@ else:
 # %% [markdown]
 # ## Which method removes the ghosts?
 #
-# We compare [ridge regression](../terms.md#Ridge-regression), [U-Net](../terms.md#U-Net),
-# [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and TRUST, by
+# We compare [ridge regression](../terms.md#Ridge-regression), a linear formula, with the networks
+# [U-Net](../terms.md#U-Net), [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer)
+# and the paper's [TRUST-literal](../terms.md#TRUST-literal). The scores are
 # [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM). The measurement is already a picture, so
-# handing it back unchanged is a [floor](../terms.md#Floor) that is hard to beat. Following fastMRI,
-# every slice is scored against the brightest value of its *volume*: otherwise a nearly empty slice
-# would count its noise as signal. To see the paper's sparse solvers too, add
-# [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA) to `methods`.
+# handing it back unchanged already scores well. That is the [floor](../terms.md#Floor).
 #
-# The ghosts are detail at the scale of a pixel. U-Net's skips carry pixels, while TRUST's carry
-# [tokens](../terms.md#Token) of 16×16 pixels, so this task favours U-Net. Both must learn what
-# heads look like, which takes training slices that are framed like the test slices, from many
-# subjects.
+# The ghosts are detail at the scale of a pixel. U-Net hands single pixels from its input to its
+# output, while TRUST hands on only summaries of 16×16 pixels. So this task favours U-Net.
 
-# %%
+# %% tags=["evidence"]
 rows = recovery.tuned(
     task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
 )
 result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 assert np.isfinite(result.table.PSNR).all()
 
-# %% tags=["bookkeeping"]
-report.show_scores("scores", result)
 
-
-# %%
+# %% tags=["evidence"]
 def by_volume(estimates, test):
     """fastMRI's scores: the PSNR and NMSE of each volume's pooled error, and its mean SSIM."""
     slices = recovery.score_each(estimates, test.x, test.data_range)
@@ -166,30 +162,25 @@ def by_volume(estimates, test):
 volumes = {name: by_volume(x, task.test).mean() for name, x in result.estimates.items()}
 
 # %% tags=["bookkeeping"]
+report.show_estimates(result, label="**Our TRUST Fig. 7.**")
+report.show_picture(result, picture)
+report.show_scores("scores", result, "**Our TRUST Table 6.**")
 report.table(
     "volumes",
     pd.DataFrame(volumes).T.rename_axis("method"),
     "fastMRI's convention, for the first seed: errors are pooled over each volume. It sees "
     "{slices} slices of {count} volume(s) at {side} pixels: {which}.",
     higher_is_better={"PSNR": True, "SSIM": True, "NMSE": False},
+    folded="Scored by whole volumes, as fastMRI does",
     slices=len(task.test.x),
     count=len(set(task.test.sources)),
     side=task.test.x.shape[-1],
     which="every slice of each" if task.whole_volumes else "a sample, not whole volumes",
 )
-report.show_estimates(result)
-report.show_picture(result, picture)
 report.show_training("scores", result)
-report.show_hallucinations(result)
 report.save_network(result, "mri")
 
-# %% [markdown]
-# That last figure dims the estimates, so that any colour stands out. [A lensless
-# endoscope](trust-optics.ipynb) explains its two scores.
-#
-# ## Does the paper's order hold?
-
-# %%
+# %% tags=["evidence"]
 theirs, label = report.show_beside_paper("mri", result), result.task.name
 ours, rivals = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"]
 source, others = "TRUST §4.3, Table 1", theirs.drop("TRUST")
@@ -199,12 +190,14 @@ said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the 
 report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
 
 # %% [markdown]
-# The paper's table can also be checked against itself. For values between 0 and 1, PSNR is
-# $-10 \log_{10} \mathrm{MSE}$. The mean of several images' PSNR can lie above the PSNR of their
-# mean [MSE](../terms.md#MSE), but only by about $0.115\, s^2$ dB if PSNR has a bell-shaped spread
-# $s$.
+# ## Can the paper's table be true?
+#
+# For values between 0 and 1, PSNR is $-10 \log_{10}$ of the mean squared error, the
+# [MSE](../terms.md#MSE). So the two columns of the paper's table can be checked against each other.
+# Averaging over images can raise the PSNR a little, by about $0.115\, s^2$ dB if their PSNRs have a
+# standard deviation of $s$ dB.
 
-# %%
+# %% tags=["evidence"]
 theirs = report.printed("trust", "table_mri")
 check = theirs[["PSNR", "MSE"]].assign(
     **{
@@ -215,31 +208,32 @@ check = theirs[["PSNR", "MSE"]].assign(
 )
 
 # %% tags=["bookkeeping"]
-report.table("consistency", check, "The paper's printed figures, and what follows from them.")
+report.table("consistency", check, "The paper's figures, and what follows from them.", folded=True)
 
-# %%
+# %% tags=["evidence"]
 row = check.loc["TRUST"]
 report.claim(
     "The PSNR and the MSE printed for fastMRI describe the same images.",
     source="TRUST Tables 1, 6",
     theirs=f"{row.PSNR} dB and an MSE of {row.MSE}",
     ours=f"That MSE means {row['PSNR from MSE']:.2f} dB, and the spread explains about "
-    f"{row['expected excess']:.1f} more. Read as an RMSE, it means {row['if MSE means RMSE']:.2f} "
-    "dB.",
+    f"{row['expected excess']:.1f} more. If the column held the MSE's root, it would mean "
+    f"{row['if MSE means RMSE']:.2f} dB.",
     holds=row.PSNR - row["PSNR from MSE"] < 3 * row["expected excess"],
     evidence="arithmetic",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+caveat = "The scanner is simulated, and the images are heads instead of the paper's knees."
+report.sum_up_comparison(result, "TRUST-literal", "These are your data." if data else caveat)
 
 # %% [markdown]
-# **Read on.** [Learn the operator, then use it](better-recovery.ipynb) keeps the complex
-# measurements. See [Lustig and others](../references.md#Lustig-2007) on sparse MRI, and [Zbontar
-# and others](../references.md#Zbontar-2018) on fastMRI.
+# **Read on.** [Unrolled](better-recovery.ipynb) puts the measurements back after each step. See
+# [Lustig and others](../references.md#Lustig-2007) on sparse MRI, and [Zbontar and
+# others](../references.md#Zbontar-2018) on fastMRI.
 
 # %% [markdown]
 # ## Exercises

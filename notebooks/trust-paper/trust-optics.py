@@ -1,30 +1,37 @@
 # %% [markdown]
-# # A lensless endoscope
+# # Does TRUST see best through an endoscope?
 #
-# The experiment that motivates TRUST: neurons seen through a coded mask and a bundle of 6,000
-# fibres. The paper's images are not public, so we simulate the instrument. With pairs from an
-# instrument of your own, this chapter runs on those.
-#
+# This is the experiment that motivates TRUST: neurons, seen without a lens through a patterned mask
+# and a bundle of 6,000 glass fibres. The paper's images are not public, so we simulate the
+# instrument.
+
+# %% [markdown]
 # > **The paper says** that TRUST recovers neurons through a lensless fibre endoscope at 72 dB, and
 # > invents less than its rivals (§4.4, Tables 1 and 5).
 # >
 # > **You will learn** how a mask replaces a lens, what the hallucination score does and does not
 # > catch, and why 72 dB cannot be what it seems. **Running time:** under a minute.
 
-# %% tags=["parameters"]
-data: str = ""  # your own pairs, or a folder of pictures; empty for the open neurons {@path}
+# %% tags=["main-parameters"]
 photons: float = 1e6  # what a core would count from a fully bright test scene {1..}
-training_photons: float = 1e6  # the same, for the training pairs {1..}
-gap: float = 100.0  # from the mask to the cores, in µm {1..}
-cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160}
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
-more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
+gap: float = 100.0  # from the mask to the cores, in µm {1..}
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+data: str = ""  # your own pairs, or a folder of pictures; empty for the open neurons {@path}
+steps: int = 6000  # training steps of a network {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `photons` to `1000`. The test images get a thousandth of the light that the
+# methods were trained on, so look which of them bears the noise best.
+
+# %% tags=["parameters"]
+training_photons: float = 1e6  # the same, for the training pairs {1..}
+cell: float = 6.0  # side of the mask's squares, in µm, in steps of 0.5 {1..160}
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.006  # at its peak {1e-9..}
@@ -58,14 +65,14 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 # %% [markdown]
 # ## How can a mask replace a lens?
 #
-# There is no lens. Each glowing point casts the shadow of a random mask onto the fibre cores, and
-# a point elsewhere casts it elsewhere. Core $j$ counts the photons from all pixels $k$:
+# Each glowing point casts the shadow of a random mask onto the ends of the fibres, and a point
+# elsewhere casts it elsewhere. Fibre $j$ counts photons from all pixels $k$ of the scene $x$:
 #
 # $$y_j = \operatorname{Poisson}\Big(s \sum_k A_{jk}\, x_k\Big) + n_j$$
 #
-# $s$ sets the brightness, and $n$ is the camera's noise. **This instrument is simulated.** The
-# number of cores, the bundle's width and the working distance are the paper's; the rest are our
-# guesses.
+# $A$ holds the shadows, $s$ sets the brightness, $\operatorname{Poisson}(m)$ is a random count with
+# the mean $m$, and $n$ is the camera's noise. The number of fibres, the bundle's width and its
+# distance from the scene are the paper's. The rest are our guesses.
 
 # %%
 instrument = recovery.build_fibre(64, seed, gap, cell)
@@ -78,19 +85,12 @@ report.figure(
         plots.image(instrument.mask, "the mask"),
         *plots.images({"a point in the middle": shadows[0], "a point off centre": shadows[1]}),
     ],
-    "What the {cores:,} cores see of a single point.",
+    "Our simulation of **TRUST Fig. 1**: what the {cores:,} fibres see of a single point.",
     taken_from=[],
     cores=len(instrument.cores),
 )
 
-# %% [markdown]
-# Each point lights the cores through another part of the mask, so the place of a point can be read
-# from its shadow. A neuron is many points, whose shadows add up.
-
-# %% tags=["bookkeeping"]
-report.source(recovery.build_fibre, recovery.photograph)
-
-# %%
+# %% tags=["evidence"]
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
 options |= {"gap": gap, "cell": cell}
 task = recovery.standard_task("optics", data, photons=training_photons, **options)
@@ -99,19 +99,14 @@ if photons != training_photons and task.measure is not None:
     test = replace(task.test, y=measure(task.test.x, seed))
     said = f"Training had {training_photons:g} photons, and the test has {photons:g}."
     task = replace(task, test=test, measure=measure, notes=(*task.notes, said))
-report.describe_task(task)
+report.describe_task(task, examples=0)
 
 # %% [markdown]
 # ## Why is this hard to learn?
 #
-# Light that is spread widely makes every measurement look alike: a few smooth glows hold nearly all
-# of $y$'s variance, and the mask's shadows are a faint ripple on top. Gradient descent learns the
-# strong directions first and the faint ones very slowly. *Whitening* turns the strong ones down.
-# It needs no knowledge of the instrument, and on the simulated one every network gets it.
-#
-# The loss is a second trap. Neurons are sparse, and [SSIM](../terms.md#SSIM) is happiest with a
-# clean black background. If its term outweighs the squared error, a network paints faint branches
-# black.
+# A neuron is many points, whose shadows add up to a smooth glow. The detail is a faint ripple on
+# top. A network learns strong patterns first and faint ones very slowly. So every network's input
+# is *whitened*: the strongest patterns of the training measurements are turned down.
 
 # %%
 centred = task.training.y[:512] - task.training.y.mean(dim=0)
@@ -132,7 +127,7 @@ report.figure(
         plots.image(y, "y"),
         plots.image(whitening(y[None] - task.training.y.mean(dim=0))[0], "y, whitened"),
     ],
-    "The five strongest directions hold {share:.1%} of y's variance.",
+    "The five strongest patterns hold {share:.1%} of y's variance.",
     taken_from=shown,
     share=float(variances[:5].sum() / variances.sum()),
 )
@@ -140,31 +135,50 @@ report.figure(
 # %% [markdown]
 # ## Which method sees the neurons?
 #
-# The networks are those of [Scrambled photographs](trust-photos.ipynb). Every pixel reaches
-# thousands of cores, so a method must gather evidence from far across $y$. That should suit
-# [attention](../terms.md#Attention). It also suits [ridge
+# Every pixel reaches thousands of fibres, so a method must gather evidence from all over $y$. That
+# should suit [attention](../terms.md#Attention), which [TransUNet](../terms.md#TransUNet),
+# [Restormer](../terms.md#Restormer) and the paper's [TRUST-literal](../terms.md#TRUST-literal) have
+# and [U-Net](../terms.md#U-Net) lacks. It also suits [ridge
 # regression](../terms.md#Ridge-regression), which here learns one large matrix for the whole image.
+# The scores are [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM).
 
-# %%
+# %% tags=["evidence"]
 rows = recovery.tuned(
     task, recovery.entries(methods, design, schedule, equal_steps), rate_factors, device
 )
 result = recovery.compare(task, rows, repeats, device, retrain=retrain)
 
 # %% tags=["bookkeeping"]
-report.show_scores("scores", result)
-report.show_estimates(result)
+report.show_estimates(result, label="**Our TRUST Fig. 8.**")
 report.show_picture(result, picture)
+report.show_scores("scores", result, "**Our TRUST Table 5.**")
 report.show_training("scores", result)
 report.save_network(result, "optics")
+
+# %% tags=["evidence"]
+theirs, label = report.show_beside_paper("optics", result), result.task.name
+ours, rivals = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"]
+source, others = "TRUST §4.4, Table 1", theirs.drop("TRUST")
+
+text = f"TRUST has a higher PSNR and SSIM than U-Net, TransUNet and Restormer on {label}."
+said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the next"
+report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
+
+# %% tags=["bookkeeping"]
+report.claim(
+    "TRUST recovers real neuron images from the real endoscope.",
+    source="TRUST §4.4",
+    ours="Those measurements are not public.",
+    evidence="none",
+)
 
 # %% [markdown]
 # ## What is invented?
 #
-# The paper scores invented structure by the share of pixels that are bright in the estimate and
-# dark in the target. Its tables call that FDR and its appendix [FPR](../terms.md#FPR), and it gives
-# no thresholds. A black image invents nothing, so we always show the reverse as well: FNR, the
-# share that was missed.
+# The paper counts the pixels that are bright in the estimate $\hat x$ and dark in the truth, and
+# calls their share [FPR](../terms.md#FPR) (in its tables, FDR). It gives no thresholds, so these
+# are ours. A black image invents nothing, so we also count the reverse, FNR, the share that is
+# missed:
 #
 # $$\mathrm{FPR} = \operatorname{mean}\,[\hat x > 0.5 \text{ and } x \le 0.2], \qquad
 # \mathrm{FNR} = \operatorname{mean}\,[x > 0.5 \text{ and } \hat x \le 0.2]$$
@@ -175,34 +189,21 @@ fpr = ((estimate > 0.5) & (x <= 0.2)).float().mean()
 assert np.isclose(fpr, recovery.score_each(estimate, x).FPR.mean(), atol=1e-6)
 
 report.show_hallucinations(result)
-black = recovery.score_each(torch.zeros_like(x), x).mean()
-report.say(
-    "Read the two together: a black image has the perfect FPR of {fpr:g}, while it misses "
-    "{fnr:.1%} of all pixels.",
-    fpr=black.FPR,
-    fnr=black.FNR,
-)
+
 
 # %% [markdown]
-# The estimates are drawn dimmer than the target, so that the colours stand out. A panel without
-# colour is not free of error: a faint branch, under 0.5, can vanish and count in neither score.
+# A panel without colour is not free of error, since a faint branch can vanish and count in neither
+# score. [A later chapter](hallucination.ipynb) shows inventions that matter, and tests whether
+# TRUST makes fewer.
 #
 # ## Can 72 dB be true?
 #
-# First we set the paper's order of the methods beside ours. But its [PSNR](../terms.md#PSNR) values
-# near 70 dB would mean errors far too small to see, and its SSIM values mean plain ones. For values
-# between 0 and 1, PSNR is $-10 \log_{10} \mathrm{MSE}$, so the table can be checked against itself.
+# A PSNR near 70 dB would mean errors far too small to see, yet the paper's pictures show plain
+# ones. For values between 0 and 1, PSNR is $-10 \log_{10}$ of the mean squared error, the
+# [MSE](../terms.md#MSE). If the brightest possible value, the *peak*, is wrongly taken to be 255,
+# that adds 48 dB. So the paper's table can be checked against itself.
 
-# %%
-theirs, label = report.show_beside_paper("optics", result), result.task.name
-ours, rivals = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"]
-source, others = "TRUST §4.4, Table 1", theirs.drop("TRUST")
-
-text = f"TRUST has a higher PSNR and SSIM than U-Net, TransUNet and Restormer on {label}."
-said = f"{theirs.PSNR['TRUST']:.2f} dB, against {others.PSNR.max():.2f} for the next"
-report.claim_lead(result, text, ours, rivals, ["PSNR", "SSIM"], source=source, theirs=said)
-
-# %%
+# %% tags=["evidence"]
 check = theirs[["PSNR", "MSE"]].assign(
     **{
         "PSNR from MSE": -10 * np.log10(theirs.MSE),
@@ -210,7 +211,7 @@ check = theirs[["PSNR", "MSE"]].assign(
     }
 )
 report.table(
-    "consistency", check, "The paper's printed figures, and what follows from them.", digits=4
+    "consistency", check, "The paper's figures, and what follows from them.", digits=4, folded=True
 )
 row = check.loc["TRUST"]
 report.claim(
@@ -224,24 +225,17 @@ report.claim(
     evidence="arithmetic",
 )
 
-# %% tags=["bookkeeping"]
-report.claim(
-    "TRUST recovers real neuron images from the real endoscope.",
-    source="TRUST §4.4",
-    ours="Those measurements are not public.",
-    evidence="none",
-)
-
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+caveat = "The endoscope is simulated, so this cannot refute the paper's own measurements."
+caveat = "These are your own pairs." if task.measure is None else caveat
+report.sum_up_comparison(result, "TRUST-literal", caveat)
 
 # %% [markdown]
-# **Read on.** [Light that was really measured](trust-measured.ipynb) leaves the simulation behind.
-# The paper is [TRUST](../references.md#TRUST), and SSIM is from [Wang and
-# others](../references.md#Wang-2004).
+# **Read on.** [The next chapter](trust-measured.ipynb) leaves the simulation behind. The paper is
+# [TRUST](../references.md#TRUST), and SSIM is from [Wang and others](../references.md#Wang-2004).
 
 # %% [markdown]
 # ## Exercises

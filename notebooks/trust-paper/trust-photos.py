@@ -1,34 +1,39 @@
 # %% [markdown]
-# # Scrambled photographs
+# # Does TRUST unscramble photographs best?
 #
-# TRUST's first experiment: every patch of a photograph is mixed by one unknown matrix, and all or
-# a quarter of the results are kept. We compare the paper's networks, and add a baseline that the
-# paper lacks.
-#
-# > **The paper says** that TRUST recovers scrambled photographs better than
-# > [U-Net](../terms.md#U-Net), [TransUNet](../terms.md#TransUNet) and
-# > [Restormer](../terms.md#Restormer), invents less, and carries over to other kinds of picture
-# > (§4.2, Table 1, Figs 13 and 14).
-# >
-# > **You will learn** how an unknown linear [operator](../terms.md#Operator) is learned in closed
-# > form, and how much hangs on the way that measurements are stored. **Running time:** under a
-# > minute.
+# In TRUST's first experiment, every patch of a photograph is mixed by one unknown matrix, and only
+# some of the results are kept. We compare the paper's four networks, and add a simple formula that
+# the paper does not try.
 
-# %% tags=["parameters"]
-data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
-keep: list[float] = [0.25]  # the shares of each patch's measurements {@keep}
-scaling: str = "global"  # what happens to y before use {global, per-image, clipped, 8-bit}
-colour: bool = True  # three channels instead of grey
+# %% [markdown]
+# > **The paper says** that TRUST recovers scrambled photographs better than the networks
+# > [U-Net](../terms.md#U-Net), [TransUNet](../terms.md#TransUNet) and
+# > [Restormer](../terms.md#Restormer), and carries over to other kinds of picture (§4.2).
+# >
+# > **You will learn** how an unknown instrument is learned from examples by one formula, and how
+# > the networks compare with it. **Running time:** under a minute.
+
+# %% tags=["main-parameters"]
 noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
 picture: str = ""  # a picture of yours, to measure and to recover {@path}
-more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
+keep: list[float] = [0.25]  # the shares of each patch's measurements {@keep}
 # names or FILE.py:NAME to compare; ridge regression and the floor always join them {@recovery}
 methods: list[str] = ["U-Net", "TransUNet", "Restormer", "TRUST-literal"]
+data: str = ""  # a folder of pictures, your own pairs, or imagenet; empty for open photos {@data}
+steps: int = 6000  # training steps of a network {1..}
+
+# %% [markdown] tags=["rerun"]
+# **Try this.** Set `noise` to `0.1`. The networks were trained without noise and are not trained
+# again, so look which method loses most.
+
+# %% tags=["parameters"]
+scaling: str = "global"  # what happens to y before use {global, per-image, clipped, 8-bit}
+colour: bool = True  # three channels instead of grey
+more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
 control: bool = True  # also score Patch-MLP, where least is kept
 size: int = 64  # side of an image, in pixels {@size}
 pairs: int = 2000  # training pairs {8..}
 fresh: bool = True  # networks get new crops of the training pictures at every step
-steps: int = 6000  # training steps of a network {1..}
 batch_size: int = 8  # pairs in one step {1..}
 optimiser: str = "muon"  # the rule for a step {muon, adamw}
 learning_rate: float = 0.003  # at its peak {1e-9..}
@@ -63,14 +68,14 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 # %% [markdown]
 # ## What is measured?
 #
-# Each 16×16 patch $x_p$ is measured alone, always by the same matrix:
+# Each 16×16 patch $x_p$ of the picture is measured alone, always by the same matrix:
 #
 # $$y_p = S\, Q\, x_p$$
 #
-# $Q$ is a random orthonormal 256×256 matrix, and $S$ keeps some of its rows. No method is told
-# $Q$. Each gets only example pairs.
+# $Q$ is a random rotation of the 256 pixels, and $S$ keeps some of the results, such as a quarter,
+# which we call "photos 25%". No method is told $Q$. Each gets only example pairs of $x$ and $y$.
 
-# %%
+# %% tags=["evidence"]
 options = {"size": size, "pairs": pairs, "scaling": scaling, "colour": colour, "data_seed": seed}
 options["more_data"] = more_data
 tasks = {n: recovery.standard_task("photos", data, keep=n, **options) for n in sorted(keep)}
@@ -78,21 +83,19 @@ tasks = {n: task.with_noise(noise, seed) for n, task in tasks.items()}
 hardest = tasks[min(keep)]
 if hardest.measure is None:  # your own pairs: nothing is simulated
     tasks = {None: hardest}
-report.describe_task(hardest)
-report.source(recovery.measure_patches)
+report.describe_task(hardest, examples=0)
 
 # %% [markdown]
-# Each patch of $y$ is a jumble, but it depends only on the same patch of $x$.
-#
 # ## Can a formula learn the way back?
 #
-# If $y$ is linear in $x$, the best linear way back has a formula, which the paper does not try. Put
-# the training patches in the rows of $Y$ and $X$, each less its mean:
+# The best *linear* way back has a formula. Put the training patches in the rows of $X$ and their
+# measurements in the rows of $Y$, each with its mean taken off. With a small penalty $\lambda$
+# against noise,
 #
 # $$W = (Y^\top Y + \lambda I)^{-1} Y^\top X, \qquad \hat x_p = W^\top y_p$$
 #
-# This is [ridge regression](../terms.md#Ridge-regression). We build it on grey crops with a quarter
-# of the measurements.
+# This is [ridge regression](../terms.md#Ridge-regression). What it knows about pictures, its
+# [prior](../terms.md#Prior), is only that neighbouring pixels are alike.
 
 # %% tags=["bookkeeping"]
 lesson = recovery.load_task("photos", data if hardest.patch_floor else "", size=64, pairs=200)
@@ -118,23 +121,15 @@ by_ridge = assembled(y @ W + X.mean(dim=0))
 
 library = recovery.fit(replace(lesson, structures=("patches",)), "Ridge", device=device)
 assert abs(library(shown.test.y[:1]) - by_ridge.numpy()).mean() < 0.01
-caption = "From a quarter of the numbers, and no network."
-report.show_row(shown, {"ridge": by_ridge}, caption, with_measurement=True)
+
 
 # %% [markdown]
-# The picture is back, with some grain. Ridge's [prior](../terms.md#Prior) is the covariance of the
-# training patches: it knows that neighbouring pixels are alike.
-#
-# ## Would a sparse prior do better?
-#
-# The classical answer is *compressed sensing*. The same formula with $X$ and $Y$ swapped estimates
-# the operator $\hat A$. Then assume that a patch is a sum of only a few cosine patterns $\Psi$, so
-# that $y = D c$ with $D = \hat A \Psi$ and a code $c$ that is mostly 0.
-#
-# [OMP](../terms.md#OMP) builds the code greedily. It takes the pattern that best matches what is
-# left of $y$, refits all taken so far, and repeats.
+# The classical answer, **TRUST Eq. 1**, is a *sparse* prior instead. It takes a patch to be a sum
+# of only a few cosine patterns, and looks for the fewest that explain $y_p$. [OMP](../terms.md#OMP)
+# picks them one at a time. [ISTA](../terms.md#ISTA) starts with all of them, and shrinks their
+# amounts until most vanish.
 
-# %%
+# %% tags=["evidence"]
 A = torch.linalg.lstsq(X0, Y0).solution.T  # (64, 256)
 cosines = recovery.cosine_atoms((1, 16, 16)).double()  # (pattern, pixel)
 D = A @ cosines.T
@@ -151,17 +146,7 @@ def omp(y, count=8):
 greedy = torch.stack([omp(row) for row in y])
 assert torch.allclose(greedy, recovery.omp(D.T @ D, y @ D, 8), atol=1e-3)
 
-# %% [markdown]
-# [ISTA](../terms.md#ISTA) instead minimises $\frac12 \|y - Dc\|^2 + \lambda \|c\|_1$. It steps
-# toward the measurements, and then shrinks every coefficient toward 0 by the same amount, so that
-# the small ones vanish:
-#
-# $$c \leftarrow \operatorname{shrink}_{\eta\lambda} \big( c + \eta\, D^\top (y - D c) \big)$$
-#
-# [FISTA](../terms.md#FISTA), which the library and the paper use, adds momentum to get there
-# sooner.
-
-# %%
+# %% tags=["evidence"]
 penalty, rate = 0.02, 1 / torch.linalg.matrix_norm(D, 2) ** 2
 
 c = torch.zeros(len(y), 256).double()
@@ -171,27 +156,24 @@ for _ in range(5000):
 
 assert (c - recovery.fista(D.T @ D, y @ D, penalty, 1000)).abs().mean() < 1e-3
 by_omp, by_ista = (assembled(code @ cosines + X.mean(dim=0)) for code in (greedy, c))
-report.show_row(shown, {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}, "Three priors.")
+priors = {"ridge": by_ridge, "OMP": by_omp, "ISTA": by_ista}
+caption = "From a quarter of the numbers, and no network. The sparse priors draw false textures, "
+caption += "since they do not know that slow patterns are likelier than fast ones."
+report.show_row(shown, priors, caption, with_measurement=True)
 
 # %% [markdown]
-# The sparse solvers make textures out of single cosines. Their prior says that few patterns are
-# used, but not that slow ones are likelier than fast ones, and on photographs that is the more
-# useful thing to know.
-#
 # ## Do networks do better?
 #
-# Now the paper's methods. A U-Net is a convolutional network; TransUNet and Restormer add
+# U-Net is a convolutional network, and TransUNet and Restormer add
 # [attention](../terms.md#Attention) to one. [TRUST-literal](../terms.md#TRUST-literal) is the
-# paper's network. **Patch-MLP** is our control. It works on each patch alone, with no attention and
-# no decoder, and shows what a network gains just from a first layer that fits the operator.
-# Each is scored by [PSNR](../terms.md#PSNR), by [SSIM](../terms.md#SSIM), which compares local
-# patterns, and by [FPR](../terms.md#FPR), the share of pixels that it invents. Every table also has
-# a *[floor](../terms.md#Floor)*: a network below it has learned nothing worth ranking.
+# paper's network. *Patch-MLP* is our control: a plain network that sees one whole patch at a time.
+# The scores are [PSNR](../terms.md#PSNR), [SSIM](../terms.md#SSIM), which compares local patterns,
+# and [FPR](../terms.md#FPR), the share of pixels that are invented.
 #
-# To score the sparse solvers too, add OMP and FISTA to `methods`. Look at the colours as well: the
-# package's U-Net and TransUNet draw green as olive or brown, which lowers their scores.
+# Look at the colours too. Our small U-Net and TransUNet draw green as olive or brown, which lowers
+# their scores.
 
-# %%
+# %% tags=["evidence"]
 results = {}
 for share, task in tasks.items():
     rows = recovery.tuned(
@@ -204,30 +186,21 @@ result = next(iter(results.values()))
 assert np.isfinite(result.table.PSNR).all()
 
 # %% tags=["bookkeeping"]
+report.show_estimates(result, label="**Our TRUST Fig. 6.**")
+report.show_picture(result, picture)
 for share, each in results.items():
     name = "scores" if share is None else f"scores-{round(100 * share)}"
-    report.show_scores(name, each)
-    report.show_training(name, each)
-report.show_estimates(result)
-report.show_picture(result, picture)
-report.show_hallucinations(result)
+    report.show_scores(name, each, "**Our TRUST Table 1.**")
+report.show_training("scores", result)
 report.save_network(result, "photos")
-report.source(recovery.omp, recovery.fista)
 
 # %% [markdown]
-# That last figure dims the estimates, so that any colour stands out. [A lensless
-# endoscope](trust-optics.ipynb) explains its two scores.
-#
 # ## Does the paper's order hold?
 #
-# With every measurement kept and no noise, the problem is not ill-posed at all: $Q$ can be
-# inverted, and ridge regression is exact up to rounding.
-#
-# Few pixels are invented on this
-# task, so that claim is tested in [Can an invention be caught?](hallucination.ipynb).
+# With every measurement kept, nothing is lost at all: $Q$ can be undone, and ridge regression is
+# exact up to rounding. So the real test is the one with a quarter.
 
-
-# %%
+# %% tags=["evidence"]
 ours, rivals, source = "TRUST-literal", ["U-Net", "TransUNet", "Restormer"], "TRUST §4.2, Table 1"
 for share in (0.25, 1.0):
     label = f"photos {share:.0%}"
@@ -247,33 +220,28 @@ if 0.25 in results:
     text = "A network that sees whole patches, and has no attention, beats the paper's TRUST."
     report.claim_lead(results[0.25], text, "Patch-MLP", ["TRUST-literal"], source="this project")
 
-# %%
+# %% tags=["evidence"]
 whole, quarter = (report.printed("trust", f"table_photos_{n}") for n in (100, 25))
 same = (whole.loc["TRUST"] == whole.loc["Restormer"]).iloc[:8]
 report.say(
-    "In the paper's Table 1, TRUST and Restormer at 100% agree in {count} of 8 figures: PSNR, "
-    "SSIM, MAE, MSE and their deviations. That is most unlikely for two networks, but the table "
-    "cannot show why.",
+    "In the paper's own table, the rows of TRUST and Restormer at 100% agree in {count} of 8 "
+    "figures, which is most unlikely for two different networks.",
     count=same.sum(),
 )
 report.claim(
     "At 25%, TRUST has the best SSIM, as the table's highlighting says.",
     source="TRUST Table 1",
-    ours=f"The table prints {quarter.SSIM['TRUST']} for TRUST and {quarter.SSIM.max()} for "
+    ours=f"The paper prints {quarter.SSIM['TRUST']} for TRUST and {quarter.SSIM.max()} for "
     f"{quarter.SSIM.idxmax()}.",
     holds=quarter.SSIM.idxmax() == "TRUST",
     evidence="arithmetic",
 )
 
 # %% [markdown]
-# ## Does it matter how y was stored?
-#
 # The paper does not say how $y$ was stored. If each measurement was stretched to fill a picture
-# file, its brightness and contrast are lost, and the problem is no longer linear. That could
-# explain low scores, and can change the ranking.
+# file, its brightness and contrast are lost, which could explain the paper's low scores.
 
-
-# %%
+# %% tags=["evidence"]
 lean = hardest if stretched else hardest.with_pairs(400)
 lean = replace(lean, structures=("patches",)) if hardest.patch_floor else hardest
 
@@ -297,31 +265,26 @@ report.table(
     "scaling",
     by_storage,
     "PSNR on {name}, by how y is stored. The changed ones had {pairs} training pairs.",
+    folded="Other ways to store y",
     pairs=len(lean.training.x),
     higher_is_better=True,
     name=hardest.name,
 )
 report.say(
-    "Stretching each image takes ridge regression from {before:.1f} to {after:.1f} dB. The best "
-    "method is then {best}, {gap:+.1f} dB from the floor.",
+    "Stretching each measurement takes ridge regression from {before:.1f} to {after:.1f} dB.",
     before=result.table.PSNR.Ridge,
     after=after.Ridge,
-    best=after.drop("Floor").idxmax(),
-    gap=after.drop("Floor").max() - after.Floor,
 )
 
 # %% [markdown]
 # ## Does it work on other pictures?
 #
-# The paper trains on cats and dogs, and shows that other things are recovered too. Our open set is
-# the other way round: it trains on many kinds of picture, and keeps cats for this test. A large
-# picture is recovered tile by tile, which is exact here because the operator never mixes patches.
-#
-# Cats may simply be easier or harder than the rest. So as a control, each model is set against a
-# ridge regression that was fitted on the very category that it is tested on. The cats are scaled
-# like the training pictures, since a change of scale would be another test.
+# The paper shows that a network trained on cats and dogs recovers other things too. We train on
+# many kinds of picture, and keep cats for this test. Cats may simply be easier or harder, so we
+# measure TRUST's gap to a ridge regression that was fitted on cats, and see whether that gap
+# widens.
 
-# %%
+# %% tags=["evidence"]
 if hardest.measure is not None:
     cats = recovery.other_photos(size, colour, 30, like=hardest)
     cat_splits = [
@@ -353,6 +316,7 @@ else:
         both,
         "PSNR less that of the category's own ridge regression.",
         higher_is_better=True,
+        folded="The gaps to ridge regression",
     )
     origin = "photos" if report.may_picture("photos") else "free-photos"
     large = (
@@ -360,30 +324,32 @@ else:
         if origin == "photos"
         else report.free_photo("chelsea", size, colour)
     )
-    report.show_picture(replace(result, models=models), large, origin)
+    label = "**Our TRUST Fig. 13** and **TRUST Fig. 14.**"
+    report.show_picture(replace(result, models=models), large, origin, label)
 
-# %%
+# %% tags=["evidence"]
 if hardest.measure is not None and "TRUST-literal" in leads:
     change = (leads["TRUST-literal"] - usual["TRUST-literal"]).set_axis(on_cats.test.sources)
     change = effect(change, unit="picture")
     report.claim(
         "The trained model also recovers other categories, losing less than 1 dB.",
         source="TRUST §4.2, Figs 13, 14",
-        ours=f"On cats, TRUST-literal's gap to ridge changes by {change.text('+.2f', ' dB')}.",
+        ours=f"On cats, its PSNR minus ridge's changes by {change.text('+.2f', ' dB')}.",
         holds=change.above(-1),
         **report.recovery_basis(result),
     )
 
-# %% [markdown]
+# %% [markdown] tags=["opening"]
 # ## What we found
 
-# %% tags=["bookkeeping"]
-report.sum_up()
+# %% tags=["opening"]
+caveat = "Our networks are far smaller than the paper's and see other pictures, so this cannot "
+report.sum_up_comparison(result, "TRUST-literal", caveat + "refute its own measurements.")
 
 # %% [markdown]
-# **Read on.** [Which parts of TRUST matter?](trust-ablations.ipynb) takes the network
-# apart. OMP is analysed by [Tropp and Gilbert](../references.md#Tropp-2007), and FISTA is from
-# [Beck and Teboulle](../references.md#Beck-2009).
+# **Read on.** [Which parts of TRUST matter?](trust-ablations.ipynb) takes the network apart. OMP is
+# analysed by [Tropp and Gilbert](../references.md#Tropp-2007), and ISTA's faster form,
+# [FISTA](../terms.md#FISTA), is from [Beck and Teboulle](../references.md#Beck-2009).
 
 # %% [markdown]
 # ## Exercises
@@ -432,8 +398,8 @@ assert passed
 
 # %% [markdown]
 # **3. Explore.** Add a method of your own: answer with the target of the nearest training
-# measurement. A function like this, an `nn.Module` or its class can also stand in the `methods`
-# list above.
+# measurement. A function like this, an `nn.Module` or its class can also stand in the parameter
+# `methods`.
 
 # %% tags=["answer"]
 with report.answer():

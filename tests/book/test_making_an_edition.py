@@ -45,7 +45,7 @@ def made(tmp_path_factory):
 
 def test_only_licensed_data_are_pictured_and_they_are_credited(made):
     page = (made / "tiny.html").read_text()
-    assert page.count("A figure is left out") == 3
+    assert page.count("no licence clearly allows") == page.count("illposed run tiny</code>") == 3
     assert page.count("<img") == 2 and "USGS and NASA" in page
     assert len([*made.glob("pictures/tiny/*")]) == len([*made.glob("charts/tiny/*")]) == 1
     assert (made / "data" / "tiny.js").read_text().count('"') == 2  # the chart's

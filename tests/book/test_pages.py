@@ -43,7 +43,7 @@ def test_a_page_works_offline(tmp_path, command):
         page.wait_for_function(
             f"Bokeh.documents.length == {figures} && Bokeh.documents.every(d => d.is_idle)"
         )
-        assert product.stem in page.inner_text(".ip-table")
+        assert product.stem in page.text_content(".ip-table")
         assert not page.locator(".ip-chart img:visible, img[src=x]").count()
         assert page.locator(".math:has(math)").count() == page.locator(".math").count() > 5
         assert not page.locator("mark, .stream").count()
@@ -51,7 +51,7 @@ def test_a_page_works_offline(tmp_path, command):
         with_slider = page.locator(".ip-figure", has=page.locator(".ip-steps")).first
         picture = with_slider.locator(".ip-frames").first
         before = picture.screenshot()
-        inside = (40, 60, 200, 180)  # below the title, which changes too
+        inside = (40, 60, 180, 180)  # below the title, which changes too
         middle = Image.open(io.BytesIO(before)).crop(inside)
         assert len(middle.getcolors(maxcolors=10**5)) > 10
         with_slider.get_by_role("slider").press("End")
@@ -62,13 +62,14 @@ def test_a_page_works_offline(tmp_path, command):
             page.get_by_role("link", name="with its results").click()
         with zipfile.ZipFile(download.value.path()) as zipped:
             assert zipped.read("metrics.ipynb") == (out / "notebooks/metrics.ipynb").read_bytes()
-        assert shlex.split(page.inner_text(".command"))[-3:] == ["-p", "scenes", product.name]
+        command = page.text_content(".provenance .command")
+        assert shlex.split(command)[-3:] == ["-p", "scenes", product.name]
 
         page.click("#fold")
         assert not page.locator("details.main[open]").count()
         page.set_viewport_size({"width": 390, "height": 800})
         page.wait_for_function("document.documentElement.scrollWidth <= 390")
-        page.locator("a.term", has_text="ERGAS").click()
+        page.locator("a.term", has_text="ERGAS").first.click()
         assert page.inner_text("h2:target") == "ERGAS"
         assert not problems
 

@@ -1,5 +1,6 @@
 """The viewer of cubes, and figures under a finger."""
 
+import re
 import subprocess
 import sys
 
@@ -60,7 +61,7 @@ def test_the_viewer_swipes_flips_zooms_and_plots_the_clicked_spectrum(address):
 
         box = canvas.bounding_box()
         assert len(canvas.evaluate(ROW)) == 40 and dark_pixels() == 20
-        assert box["width"] == box["height"] > 500
+        assert box["width"] == box["height"] >= 400
 
         def place(row, column):
             return box["x"] + (column + 0.5) * box["width"] / 40, box["y"] + (row + 0.5) * box[
@@ -80,8 +81,31 @@ def test_the_viewer_swipes_flips_zooms_and_plots_the_clicked_spectrum(address):
         assert "Row 7, column 31" in viewer.inner_text()
         plotted = viewer.locator("polyline").last.get_attribute("data-values").split(",")
         np.testing.assert_allclose(np.array(plotted, float), TRUTH[:, 7, 31], atol=1)
+        assert "value, in" in viewer.locator("svg").text_content()
+        viewer.get_by_label("Show").select_option("850 nm")
+        written = viewer.locator(".keys span").last.inner_text().removeprefix("the truth: ")
+        assert float(written) == pytest.approx(TRUTH[3, 7, 31], abs=1)
+
         viewer.get_by_label("Zoom").select_option("4×")
         assert len(canvas.evaluate(ROW)) == 10 and canvas.bounding_box() == box
+        page.mouse.move(*place(21.5, 9.5))
+        page.mouse.down()
+        page.mouse.move(*place(9.5, 29.5), steps=3)  # 3 pixels up and 5 to the right, at 4×
+        page.mouse.up()
+        page.mouse.click(*place(21.5, 21.5))
+        assert "Row 10, column 26" in viewer.inner_text()
+
+
+def test_the_viewer_shows_a_difference_with_its_scale(address):
+    with new_page(offline=True, viewport={"width": 390, "height": 800}) as page:
+        page.goto(address)
+        viewer = page.locator("ip-viewer")
+        viewer.get_by_label("Right").select_option("bright")
+        viewer.get_by_label("View").select_option("difference")
+        assert re.search(r"red (79\.[6-9]|80)", viewer.inner_text())  # 190 − 110, in every band
+        viewer.get_by_label("Show").select_option("450 nm")
+        assert set(viewer.locator("canvas").evaluate(ROW)) == {0}, "darker on the left is blue"
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 @pytest.mark.parametrize("target", ["ip-viewer canvas", ".ip-picture"])

@@ -18,7 +18,7 @@ def write_smoke_notebooks(folder):
     joined = {}
     for chapter, values in settings.resolve(chapters.select([]), profile, None, given).items():
         notebook = nbformat.reads(jupytext_sync.paired_text(chapter), as_version=4)
-        cell = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
+        (cell,) = chapters.tagged(notebook, "parameters")
         cell.source = "\n".join(f"{name} = {value!r}" for name, value in values.items())
         cell.source += "\nimport gc\ngc.set_threshold(100_000)"  # as in conftest.py
         name = "trust" if chapters.part_of(chapter.name) == "TRUST" else "prismabench"

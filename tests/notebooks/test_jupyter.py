@@ -110,3 +110,5 @@ def test_live_parameters_are_read_as_on_the_command_line():
     with pytest.raises(InputError, match=r"keep.*must form a square"):
         checked(history, values | {"keep": 0.5})
     assert checked(["", "import os"], values) == {}
+    two_cells = ["methods: list[str] = []  # {@fusion}", "keep: float = 0.25  # {@keep}"]
+    assert checked(two_cells, values) == checked(history, values)

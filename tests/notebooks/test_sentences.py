@@ -47,7 +47,7 @@ def test_no_sentence_is_nonsense_or_overreaches(script, case, tmp_path, monkeypa
     given = SMALL | CASES[case](folder)
     _, outputs = run_here(script, given, monkeypatch)
     texts = texts_of(outputs)
-    assert len(texts) > 3
+    assert len(texts) > 3 and sum("ip-summary" in markup for markup, _ in outputs) == 1
     assert not [text for text in texts if NONSENSE.search(text)]
     if case != "one method":
         assert not [text for text in texts if OUR_SCENES.search(text)]

@@ -1,6 +1,7 @@
 """The chapters as lessons: their rhythm, links, exercises, and a student's copy."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -10,10 +11,11 @@ import numpy as np
 import pytest
 from illposed import pansharpening, plots, recovery, report
 from illposed._core import notation
-from illposed._core.paths import bundled
-from illposed.book import chapters, jupytext_sync, teaching
+from illposed._core.paths import PACKAGE, bundled
+from illposed.book import chapters, commands, jupytext_sync, teaching
 from illposed.plots import style
 from illposed.report import prose
+from illposed.report.parameters import declared
 
 each_chapter = pytest.mark.parametrize("chapter", chapters.bundled_chapters(), ids=lambda c: c.name)
 TERMS = re.findall(r"^## (.+)", (bundled("notebooks") / "terms.md").read_text(), re.MULTILINE)
@@ -27,7 +29,7 @@ MISTAKES = {
     "diagnostics": ("delta.mean() ** 2 / np.mean(delta**2)", "(delta**2).mean() / delta.mean()**2"),
     "rank-collapse": ("(len(a) - 1)", "len(a)"),
     "stress-tests": ("argmin", "argmax"),
-    "better-fusion": ("np.linalg.solve(D @ D.T, y - D @ f)", "(y - D @ f)"),
+    "better-fusion": ("np.linalg.solve(D @ D.T, Y - D @ T)", "(Y - D @ T)"),
     "modern-methods": ("np.sqrt", ""),
     "downstream": (" > ordinary", " < ordinary"),
     "attention-bound": (" - np.eye(A.shape[1])", ""),
@@ -51,6 +53,14 @@ def prose_of(chapter):
     return "\n\n".join(c.source for c in chapter.notebook().cells if c.cell_type == "markdown")
 
 
+def checked_links(text, folder):
+    links = re.findall(r"\]\(([^)#\s]+\.(?:md|ipynb))(?:#([^)]+))?\)", text)
+    for file, anchor in links:
+        target = (folder / file.replace(".ipynb", ".py")).read_text()
+        assert not anchor or f"## {anchor}\n".replace("-", " ") in target.replace("-", " "), anchor
+    return links
+
+
 @pytest.fixture
 def shown(monkeypatch):
     outputs = []
@@ -59,9 +69,12 @@ def shown(monkeypatch):
 
 
 @each_chapter
-def test_a_chapter_opens_with_the_paper_and_keeps_its_bookkeeping_folded(chapter):
+def test_a_chapter_asks_a_question_and_keeps_its_bookkeeping_folded(chapter):
     text = prose_of(chapter)
-    assert re.search(r"\*\*The papers? says?\*\*", chapter.notebook().cells[0].source)
+    assert chapter.opening[0].endswith("?")
+    assert "$" not in prose.markdown(text), "a formula was taken for text"
+    assert re.search(r"\*\*The papers? says?\*\*", chapter.notebook().cells[1].source)
+    assert "report.sum_up" in tagged(chapter, "opening")[-1]
     assert re.findall(r"^## (.+)", text, re.MULTILINE)[-2:] == ["What we found", "Exercises"]
     assert re.findall(r"\*\*\d\. (\w+)\.\*\*", text)[:3] == ["Predict", "Implement", "Explore"]
     for cell in chapter.notebook().cells:
@@ -73,10 +86,7 @@ def test_a_chapter_opens_with_the_paper_and_keeps_its_bookkeeping_folded(chapter
 @each_chapter
 def test_links_lead_somewhere_and_abbreviations_are_linked_when_first_used(chapter):
     text = prose_of(chapter)
-    links = re.findall(r"\]\(([^)#]+)(?:#([^)]+))?\)", text)
-    for file, anchor in links:
-        target = (chapter.path.parent / file).read_text()
-        assert not anchor or f"\n## {anchor}\n".replace("-", " ") in target.replace("-", " "), file
+    links = checked_links(chapter.text, chapter.path.parent)
     assert any(file.endswith("references.md") for file, _ in links)
     assert any(file.endswith(".ipynb") for file, _ in links)
     body = re.sub(r"(?m)^#.*|`[^`]*`", "", text[text.index("> **The") :])
@@ -84,6 +94,45 @@ def test_links_lead_somewhere_and_abbreviations_are_linked_when_first_used(chapt
     for term in (term for term in TERMS if not term[1:].islower()):
         if first := re.search(rf"(?<![\w#-]){term}(?![\w-])(\]\()?", body):
             assert first[1], f"{term} is used before it is linked"
+
+
+@each_chapter
+def test_a_chapter_leads_with_a_few_parameters_and_suggests_a_valid_change(chapter):
+    (main,), (suggestion,) = tagged(chapter, "main-parameters"), tagged(chapter, "rerun")
+    assert main == next(c.source for c in chapter.notebook().cells if c.cell_type == "code")
+    assert 5 <= len(names := declared(main, "")) <= 6
+    line = commands.suggested({"name": chapter.name}, suggestion)
+    _, _, _, flag, name, text, *_ = shlex.split(line)
+    assert flag == "-p" and name in names and names[name].convert(text) != names[name].default
+
+
+NUMBERED = {  # as the papers print them
+    "PRISMABench": {
+        "Fig.": [*range(1, 7), "A.7"],
+        "Table": [*range(1, 6), "A.6", "A.7"],
+        "Eq.": range(1, 5),
+    },
+    "TRUST": {"Fig.": range(1, 21), "Table": range(1, 7), "Eq.": range(1, 5)},
+}
+
+
+def test_every_numbered_item_of_the_papers_is_mapped_and_captions_carry_its_number():
+    folder = bundled("notebooks")
+    guide = (folder / "papers.md").read_text()
+    sections = dict(re.findall(r"^## (.+)\n\n([^#](?:.|\n(?!\n))*)", guide, re.MULTILINE))
+    assert list(sections) == [
+        f"{paper} {kind} {number}"
+        for paper, kinds in NUMBERED.items()
+        for kind, numbers in kinds.items()
+        for number in numbers
+    ]
+    checked_links((folder / "terms.md").read_text(), folder)
+    for item, text in sections.items():
+        files = [file.replace(".ipynb", ".py") for file, _ in checked_links(text, folder)]
+        sources = [*(folder / file for file in files), *(PACKAGE / "report").glob("*.py")]
+        chapter = re.sub(r'["#\s]+', " ", " ".join(path.read_text() for path in sources))
+        has_none = re.search(r"no version|no measurement|show none|further example", text)
+        assert has_none or re.search(rf"{re.escape(item)}(?!\d)", chapter), item
 
 
 @each_chapter

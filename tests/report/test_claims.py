@@ -89,3 +89,11 @@ def test_only_the_papers_own_experiment_can_contradict_it(recorded, data, change
     record = recorded(holds=False, **claims.basis("some data", "", found))
     assert record["verdict"] == ("inconclusive" if difference else "contradicted")
     assert (f"Unlike the paper: {difference}" in record["html"]) == bool(difference)
+
+
+def test_an_answer_leaves_out_what_was_not_measured_and_keeps_values_as_text(monkeypatch):
+    shown = []
+    monkeypatch.setattr(claims, "publish", lambda markup, _: shown.append(markup))
+    sentences = "{name} errs {a:.0%} less.", "It is {b:.1f}.", "Or {c}.", "On {sites}."
+    claims.sum_up(*sentences, name="<b>*x*", a=0.2, b=float("nan"), c=None, sites=["p", "q"])
+    assert "<p>&lt;b&gt;*x* errs 20% less. On p, q.</p>" in shown[0]

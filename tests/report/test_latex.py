@@ -38,3 +38,11 @@ def test_a_long_table_goes_on_in_further_floats():
     text = as_latex({"name": "t", "caption": "", "keys": ["k"], "columns": ["v"], "rows": rows})
     assert text.count(r"\begin{table}") == 3 and text.count(r"\caption") == 1
     assert all(text.count(f"row{n} & {n} ") == 1 for n in range(81))
+
+
+def test_a_wide_table_goes_on_in_a_float_that_repeats_the_names():
+    columns = [f"score{n}" for n in range(12)]
+    record = {"name": "t", "caption": "", "keys": ["k"], "columns": columns}
+    text = as_latex(record | {"rows": [["MTF-GLP-HPM-R", *range(12)]]})
+    assert text.count("MTF-GLP-HPM-R &") == text.count(r"\begin{table}") == 2
+    assert [text.count(f" {name} ") for name in columns] == [1] * 12

@@ -47,7 +47,11 @@ def test_a_colour_image_keeps_its_channels():
         (plots.heatmap(FRAME), ["0.25", "b"], "0.12"),
         (plots.radar(FRAME.T), ["100", "b"], "1, 10, 100"),
         (plots.slopes(FRAME.rank()), ["rank", "10"], "1, 10, 100"),
-        (plots.forest({"e": effect(FRAME.b)}, "lead", threshold=0), ["pooled"], "3 marks, 0.125"),
+        (
+            plots.forest({"e": effect(FRAME.b)}, "lead", threshold=0),
+            ["e", "lead"],
+            "3 marks, 0.125",
+        ),
     ],
 )
 def test_every_kind_of_chart_is_drawn_and_put_into_words(chart, texts, words):

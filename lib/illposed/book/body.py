@@ -19,7 +19,7 @@ from math_core import LatexError, LatexToMathML
 
 from illposed._core.notation import typeset
 from illposed.book import notebooks, teaching
-from illposed.book.chapters import GUIDES
+from illposed.book.chapters import GUIDES, PARAMETER_TAGS, tagged
 from illposed.report import claims, prose
 from illposed.report.display import RECORD
 from illposed.report.tables import as_latex, chosen_columns
@@ -89,12 +89,26 @@ class Body:
     contents: list[tuple[str, str]]  # the id and the text of each section's heading
 
 
+def in_order(notebook: Any) -> list[Any]:
+    """A page's cells. The answer, which a notebook computes last, follows the first cell.
+
+    The parameters and the suggested change are in the page's box for a rerun instead.
+    """
+    apart = tagged(
+        notebook, *PARAMETER_TAGS, "injected-parameters", "provenance", "rerun", "opening"
+    )
+    rest = [cell for cell in notebook.cells if cell not in apart]
+    answer = [cell for cell in tagged(notebook, "opening") if cell.cell_type == "code"]
+    return [*rest[:1], *answer, *rest[1:]]
+
+
 def filters() -> dict[str, Any]:
     """Those that the template of a notebook's cells needs."""
     return {
         "python": functools.cache(lambda code: _UNCOLOURED.sub(r"\1", prose.python(code))),
         "cell_markdown": lambda cell: typeset(markdown(cell)),
         "stubbed": teaching.stubbed,
+        "solved": teaching.solved,
         "shown": _shown,
         "sets_up_holoviews": _sets_up_holoviews,
         "strip_ansi": lambda text: _TERMINAL_CODE.sub("", text),
@@ -119,6 +133,13 @@ def _sets_up_holoviews(data: dict[str, Any]) -> bool:
 
 def of_guide(text: str, chapters: Container[str]) -> Body:
     return finished(typeset(prose.markdown(text)), chapters)
+
+
+def folded_sections(markup: str) -> str:
+    """Each section shows only its heading, until it is clicked or linked to."""
+    section = r"(<h2 .*?</h2>)(.*?)(?=<h[12]\b|\Z)"
+    folded = r'<details class="entry"><summary>\1</summary>\2</details>'
+    return re.sub(section, folded, markup, flags=re.DOTALL)
 
 
 def page_of(guide: str) -> str:
@@ -151,7 +172,7 @@ def _linked(body: str, chapters: Container[str]) -> str:
     """Links to notebooks and guides, which work in JupyterLab, lead to their pages instead."""
 
     def page(found: re.Match) -> str:
-        file, place = found[1], found[2].lower()
+        file, place = found[1], found[2] and f"#{_anchor(unquote(found[2]))}"
         if file in GUIDES:
             return f'<a class="term" href="{page_of(file)}{place}"'
         if (name := file.removesuffix(".ipynb")) == file:
@@ -167,12 +188,16 @@ def _with_anchors(body: str) -> tuple[str, list[tuple[str, str]]]:
 
     def anchored(match: re.Match) -> str:
         text = html.unescape(re.sub(r"<[^>]+>", "", match[1]))
-        anchor = re.sub(r"\W+", "-", unicodedata.normalize("NFKC", text).lower()).strip("-")
+        anchor = _anchor(text)
         anchor += f"-{len(contents)}" if anchor in contents else ""
         contents[anchor] = text
         return f'<h2 id="{anchor}">{match[1]}</h2>'
 
     return re.sub(r"<h2>(.*?)</h2>", anchored, body), list(contents.items())
+
+
+def _anchor(heading: str) -> str:
+    return re.sub(r"\W+", "-", unicodedata.normalize("NFKC", heading).lower()).strip("-")
 
 
 def as_mathml(markup: str) -> str:

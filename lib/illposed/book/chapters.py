@@ -26,7 +26,13 @@ BOOK = {
     ],
 }  # fmt: skip
 ORDER = [name for names in BOOK.values() for name in names]
-GUIDES = {"terms.md": "Terms and notation", "references.md": "References"}  # pages without code
+GUIDES = {  # pages without code
+    "papers.md": "Read beside the papers",
+    "terms.md": "Terms and notation",
+    "references.md": "References",
+}
+# Papermill adds its values after the cell tagged `parameters`, so the main ones come before it.
+PARAMETER_TAGS = ("main-parameters", "parameters")
 OWN_PART = "Your chapters"
 # Bundled notebooks behind a command. They are no part of the book, and run only when named.
 TOOLS, TOOL_PART = ("compare",), "Your results"
@@ -57,13 +63,16 @@ class Chapter:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        cells = [c for c in self.notebook().cells if "parameters" in c.metadata.get("tags", ())]
-        if len(cells) != 1:
+        notebook = self.notebook()
+        if (count := len(tagged(notebook, "parameters"))) != 1:
             raise InputError(
-                f"{self.path} has {len(cells)} cells tagged `parameters`, and needs exactly one. "
+                f"{self.path} has {count} cells tagged `parameters`, and needs exactly one. "
                 'Start that cell with: # %% tags=["parameters"]'
             )
-        return declared(cells[0].source, str(self.path))
+        cells = tagged(notebook, *PARAMETER_TAGS)
+        if "parameters" not in cells[-1].metadata.tags:
+            raise InputError(f"{self.path}: put the `main-parameters` before the `parameters`.")
+        return declared("\n".join(cell.source for cell in cells), str(self.path))
 
     @cached_property
     def opening(self) -> tuple[str, str]:
@@ -71,6 +80,11 @@ class Chapter:
         text = "\n\n".join(c.source for c in self.notebook().cells if c.cell_type == "markdown")
         found = re.search(r"^# (.+)\n*((?:(?!#).+\n?)*)", text, re.MULTILINE)
         return (found[1].strip(), " ".join(found[2].split())) if found else (self.name, "")
+
+
+def tagged(notebook: Any, *tags: str) -> list[Any]:
+    """The cells that have any of these tags."""
+    return [cell for cell in notebook.cells if {*tags} & {*cell.metadata.get("tags", ())}]
 
 
 @lru_cache(64)

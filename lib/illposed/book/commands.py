@@ -1,12 +1,27 @@
 """The commands that a page offers: the one that made it, and one for a reader's own data."""
 
+import re
 import shlex
 from typing import Any
 
 from illposed.book.chapters import ORDER
 
-_OWN_DATA = {"scenes": "my-cube.tif", "data": "my-pairs/"}
-_OWN_PICTURES = ("inverse-problems", "attention-bound")  # they simulate the instrument
+_SUGGESTED = re.compile(r"`(\w+)` to `([^`]+)`")
+# For each parameter that takes a reader's data: an example, and what it holds.
+_OWN_DATA = {
+    "scenes": (
+        "my-scenes/",
+        "With your own pair, put the coarse cube and its PAN in a folder, with names such as "
+        "`rome_hs.tif` and `rome_pan.tif`. A cube alone gets a simulated PAN.",
+    ),
+    "picture": ("my-picture.png", "Send a picture of yours through the trained networks."),
+    "data": (
+        "my-data/",
+        "With your own data, name a folder of pictures, which are measured by the simulated "
+        "instrument. Where a chapter trains networks, the folder may instead hold your measured "
+        "pairs, in `measurements/` and `targets/`.",
+    ),
+}
 
 
 def rerun(chapter: dict[str, Any], verb: str = "run", texts: dict[str, str] | None = None) -> str:
@@ -28,15 +43,28 @@ def rerun_all(chapters: list[dict[str, Any]]) -> str:
     return shlex.join(["illposed", "run", *named, "--profile", first["profile"]])
 
 
-def with_own_data(chapter: dict[str, Any]) -> str:
-    """A chapter that takes no data points to the command that does."""
-    name = next((name for name in _OWN_DATA if name in chapter["parameters"]), None)
-    if name is None:
-        return "illposed train my-pairs/ --out model.safetensors"
-    example = "my-pictures/" if name == "data" and chapter["name"] in _OWN_PICTURES else None
+def suggested(chapter: dict[str, Any], text: str) -> str:
+    """The command for a text such as "Set `noise` to `0.02`"."""
+    return _changed(chapter, dict(_SUGGESTED.findall(text)))
+
+
+def with_own_data(chapter: dict[str, Any]) -> dict[str, str]:
+    """Each command, by its explanation. A chapter that takes no data points to one that does."""
+    return {
+        words: _changed(chapter, {name: example})
+        for name, (example, words) in _OWN_DATA.items()
+        if name in chapter["parameters"]
+    } or {
+        "This chapter reads no data of yours. This fits a model to your own pairs.": (
+            "illposed train my-pairs/ --out model.safetensors"
+        )
+    }
+
+
+def _changed(chapter: dict[str, Any], texts: dict[str, str]) -> str:
+    pairs = [word for pair in texts.items() for word in ("-p", *pair)]
     notebook = chapter.get("path", chapter["name"])
-    words = ["-p", name, example or _OWN_DATA[name], "--out", "my-report"]
-    return shlex.join(["illposed", "run", notebook, *words])
+    return shlex.join(["illposed", "run", notebook, *pairs, "--out", "my-report"])
 
 
 def _typed(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from illposed._core.cache import fingerprint, own_digests
 from illposed._core.errors import InputError
 from illposed.book import notebooks, teaching
-from illposed.book.chapters import Chapter, bundled_chapters
+from illposed.book.chapters import PARAMETER_TAGS, Chapter, bundled_chapters, tagged
 from illposed.book.folder import Change
 from illposed.datasets import manifest
 
@@ -48,9 +48,9 @@ def why_stale(run: dict[str, Any], chapter: Chapter, values: dict[str, Any]) -> 
 
 def code_digest(chapter: Chapter) -> str:
     """Without the parameters' defaults: a run's own values are recorded."""
-    cells = _code_cells(chapter.notebook())
-    code = [cell.source for cell in cells if "parameters" not in cell.metadata.get("tags", ())]
-    return fingerprint(code)[:16]
+    notebook = chapter.notebook()
+    defaults = tagged(notebook, *PARAMETER_TAGS)
+    return fingerprint([cell.source for cell in _code_cells(notebook) if cell not in defaults])[:16]
 
 
 def reword(change: Change) -> None:
@@ -66,19 +66,25 @@ def _reword(change: Change, chapter: Chapter) -> None:
     if executed is None or last["code"] != code_digest(chapter):
         return
     ran, today = iter(_code_cells(executed)), chapter.notebook()
-    added = {t: [c] for c in executed.cells for t in _ADDED & set(c.metadata.get("tags", ()))}
-    cells = []
+    cells, before = [], _wording(executed.cells)
     for number, cell in enumerate(today.cells):
         cell.id = f"text-{number}"
-        cells.append(next(ran) if cell.cell_type == "code" else cell)
+        if cell.cell_type == "code":
+            cell, tags = next(ran), cell.metadata.get("tags", [])
+            cell.metadata["tags"] = tags
+        cells.append(cell)
         if "parameters" in cell.metadata.get("tags", ()):
-            cells += added.get("injected-parameters", [])
-    cells += added["provenance"]
-    if [cell.source for cell in cells] != [cell.source for cell in executed.cells]:
+            cells += tagged(executed, "injected-parameters")
+    cells += tagged(executed, "provenance")
+    if _wording(cells) != before:
         executed.cells = cells
         teaching.annotate(executed)
         notebooks.put(change, chapter.name, executed)
         last["title"], last["summary"] = chapter.opening
+
+
+def _wording(cells: list[Any]) -> list[tuple[str, list[str]]]:
+    return [(cell.source, cell.metadata.get("tags", [])) for cell in cells]
 
 
 def _code_cells(notebook: Any) -> Iterator[Any]:

@@ -21,7 +21,7 @@
   problem: >-
     An instrument scrambles a picture in an unknown way. Given only examples, a network that joins
     a vision transformer to a U-Net learns to undo it.
-  pictures: {trust-photos: From a quarter of the numbers, inverse-problems: and its measurement}
+  pictures: {trust-photos: An unseen image, inverse-problems: and its measurement}
   theirs:
     TRUST recovers images better than U-Net, TransUNet and Restormer.: higher PSNR and SSIM than U-Net, TransUNet
     It invents less than they do.: hallucinates less|invents fewer pixels
@@ -29,7 +29,7 @@
     Its attention finds the object.: ^Attention computed on y highlights
     Attention is what helps.: ^Attention (improves|helps)|skips by attention helps
     Skips, loss and pretraining help.: ^A pretrained encoder|^The loss with SSIM|^Removing .* skips? makes
-    The paper's printed figures agree with one another.: can all be true together|describe the same images|reaches 72 dB|9 million parameters|table's highlighting|two separate results|twice U-Net's time
+    The paper's printed numbers agree with one another.: can all be true together|describe the same images|reaches 72 dB|9 million parameters|table's highlighting
   ours:
-    Plain ridge regression has a higher PSNR than TRUST.: ^Ridge regression (beats TRUST in|has a higher) PSNR
-    Our network, Unrolled, beats ridge, U-Net and TRUST.: ^Unrolled is .*above its best rival
+    A linear formula, ridge regression, errs less than our small TRUST on photographs.: ^Ridge regression (beats TRUST in|has a higher) PSNR
+    Our network, Unrolled, beats that formula and the four networks.: ^Unrolled is .*above its best rival

@@ -13,7 +13,9 @@ from typing import Any
 
 import nbformat
 
+from illposed.book.chapters import PARAMETER_TAGS, tagged
 from illposed.book.folder import Change
+from illposed.report.parameters import with_values
 
 _OF_A_RUN = ("papermill", "execution")
 
@@ -42,16 +44,19 @@ def read(out: Path, name: str) -> Any:
         return None
 
 
-def without_results(notebook: Any) -> str:
-    """The address of the notebook as it was before this run, with the run's parameters."""
-    fresh = copy.copy(notebook)
-    fresh.cells = [
-        copy.copy(c) for c in notebook.cells if "provenance" not in c.metadata.get("tags", ())
-    ]
+def without_results(notebook: Any, values: dict[str, Any]) -> str:
+    """The address of the notebook before any run, with `values` in the place of its defaults.
+
+    No later cell overrides those, so a reader's edit of the first cell counts.
+    """
+    fresh, added = copy.copy(notebook), tagged(notebook, "provenance", "injected-parameters")
+    fresh.cells = [copy.copy(cell) for cell in notebook.cells if cell not in added]
     for cell in fresh.cells:
         cell.metadata = {k: v for k, v in cell.metadata.items() if k not in _OF_A_RUN}
         if cell.cell_type == "code":
             cell.update(outputs=[], execution_count=None)
+    for cell in tagged(fresh, *PARAMETER_TAGS):
+        cell.source = with_values(cell.source, values)
     return address("application/x-ipynb+json", json.dumps(fresh, ensure_ascii=False))
 
 

@@ -20,13 +20,14 @@ from illposed.book import (
     search_index,
     summaries,
 )
-from illposed.book.chapters import GUIDES, ORDER, part_of, position
+from illposed.book.chapters import GUIDES, ORDER, part_of, position, tagged
 from illposed.book.edition import reword
 from illposed.book.execution import records
 from illposed.book.folder import Change, as_json
 from illposed.datasets import manifest
 from illposed.report import claims, prose
 from illposed.report.display import RECORD
+from illposed.report.parameters import declared
 from illposed.report.tables import as_csv, as_latex
 
 _HERE = Path(__file__).parent
@@ -78,7 +79,8 @@ def put_pages(change: Change, names: Container[str], fresh: dict[str, Any] | Non
     change.put("index.html", render("index.html.j2", papers=papers, **context, **book))
     for file, title in _GUIDES.items():
         page, markup = body.page_of(file), _guide(file, run["chapters"])
-        change.put(page, render("guide.html.j2", title=title, body=Markup(markup), **book))
+        shown = body.folded_sections(markup) if file == reference.FILE else markup
+        change.put(page, render("guide.html.j2", title=title, body=Markup(shown), **book))
         change.put(f"search/{page}.js", search_index.as_script(page, title, markup))
     change.put("claims.json", as_json(found))
     change.put("findings.md", summaries.as_markdown(chapters, found))
@@ -99,7 +101,7 @@ def _put_chapter(
     change: Change, chapter: dict[str, Any], notebook: Any, book: dict[str, Any]
 ) -> None:
     name, page = chapter["name"], f"{chapter['name']}.html"
-    cells = render("cells.html.j2", cells=notebook.cells, chapter=chapter, record=RECORD)
+    cells = render("cells.html.j2", cells=body.in_order(notebook), chapter=chapter, record=RECORD)
     made = body.finished(cells, change.record["chapters"])
     change.put(f"search/{page}.js", search_index.as_script(page, chapter["title"], made.markup))
     tables = [entry for entry in records(notebook) if entry["kind"] == "table"]
@@ -110,7 +112,12 @@ def _put_chapter(
         "chapter": chapter,
         "body": Markup(made.markup),
         "contents": made.contents,
-        "notebook": notebooks.without_results(notebook),
+        "notebook": notebooks.without_results(notebook, chapter.get("changed", {})),
+        "main": [n for c in tagged(notebook, "main-parameters") for n in declared(c.source, name)],
+        "suggestions": {
+            cell.source: Markup(body.of_guide(cell.source, change.record["chapters"]).markup)
+            for cell in tagged(notebook, "rerun")
+        },
         "has_zip": not book["is_edition"] and f"notebooks/{name}.zip" in change.record["written"],
         "previous": neighbours[place - 1],
         "following": neighbours[place + 1],

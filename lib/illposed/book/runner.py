@@ -192,7 +192,7 @@ class _Pool:
         environment = dict.fromkeys(_THREAD_VARIABLES, threads) | dict(os.environ)
         environment |= {STATUS_VARIABLE: str(status), FILES_VARIABLE: str(files)}
         environment |= {PROFILE_VARIABLE: inputs["profile"], "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-        environment[EDITION_VARIABLE] = "1" if job.is_edition else ""
+        environment[EDITION_VARIABLE] = job.chapter.name if job.is_edition else ""
 
         def tell(cell: str) -> None:
             job.cell = cell

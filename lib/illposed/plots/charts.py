@@ -13,7 +13,6 @@ from illposed.plots.style import INK, MUTED, PALETTE, chart_options, colours, me
 
 _DASHES = ("solid", "dashed", "dotted", "dotdash")  # for lines of one colour
 
-_MARKERS = ("circle", "square", "triangle", "inverted_triangle", "hex")
 _HOVER = {"tools": ["hover"], "hover_tooltips": [("", "@name"), ("value", "@x")]}
 
 
@@ -46,7 +45,7 @@ def lines(frame: pd.DataFrame, ylabel: str, title: str = "", **options: Any) -> 
                 hv.Scatter(points, "x", "y", label=curve.label).opts(color=colour, size=5)
             )
     legend_rows = -(-frame.shape[1] // 3)
-    settings = chart_options(title, 290 + 22 * legend_rows) | {"show_grid": True}
+    settings = chart_options(title, 240 + 22 * legend_rows) | {"show_grid": True}
     settings["legend_limit"] = 2 * len(layers)
     if options.get("logx") and len(frame) <= 12:  # Bokeh crowds a short logarithmic axis
         settings["xticks"] = [(float(x), f"{x:g}") for x in frame.index]
@@ -87,7 +86,14 @@ def bars(values: pd.Series, title: str = "", marked: Collection = ()) -> hv.Bars
 
 
 def scatter(
-    frame: pd.DataFrame, x: str, y: str, title: str = "", by: str = "", **options: Any
+    frame: pd.DataFrame,
+    x: str,
+    y: str,
+    title: str = "",
+    by: str = "",
+    named: bool = False,
+    diagonal: bool = False,
+    **options: Any,
 ) -> hv.Overlay:
     """A point for each row, named by its index on hover, and coloured by the column `by`.
 
@@ -97,6 +103,8 @@ def scatter(
         y: The column upward.
         title: Plain text.
         by: A column of group names.
+        named: Write each point's name beside it.
+        diagonal: Draw the line on which x equals y.
         **options: HoloViews'.
 
     Examples:
@@ -124,9 +132,20 @@ def scatter(
         )
         for (name, part), colour in zip(groups.items(), colours(groups).values(), strict=True)
     ]
-    settings = chart_options(title, 340) | {"xlabel": x, "ylabel": y, "show_grid": True}
+    settings = chart_options(title, 300 + 120 * named) | {"xlabel": x, "ylabel": y}
+    ends = np.nanpercentile(frame[[x, y]].to_numpy(float), [0, 100]) if len(frame) else [0, 1]
+    if diagonal:
+        layers.append(hv.Curve((ends, ends), "x", "y").opts(color=MUTED, line_dash="dashed"))
+    if named:
+        texts = hv.Labels(
+            (frame[x], frame[y], [f"\xa0\xa0{spelled(n)}" for n in frame.index]), vdims="t"
+        )
+        layers.append(texts.opts(text_align="left", text_font_size="11px", text_color=INK))
+        settings["padding"] = ((0.05, 0.25), 0.05)
     return hv.Overlay(layers).opts(
-        **settings | {"legend_position": "bottom", "show_legend": bool(by)} | options
+        **settings
+        | {"show_grid": True, "legend_position": "bottom", "show_legend": bool(by)}
+        | options
     )
 
 
@@ -255,10 +274,10 @@ def forest(
     threshold: float | None = None,
     logx: bool = False,
 ) -> hv.Overlay:
-    """A row for each site or other unit, above the pooled value and its interval.
+    """A row for each effect: a dot for each site or other unit, their mean, and its interval.
 
     Args:
-        effects: By their names. Each gets a colour.
+        effects: By their names.
         label: The axis's.
         title: Plain text.
         threshold: Where a dashed line is drawn.
@@ -267,54 +286,36 @@ def forest(
     Examples:
         >>> report.figure(plots.forest({"mine": evidence.effect({"a": 1, "b": 2})}, "gain"))
     """
-    units = list(dict.fromkeys(unit for e in effects.values() for unit in e.values.index))
-    row = {unit: float(number) for number, unit in enumerate(units)}
-    step = min(0.14, 0.6 / len(effects))  # between two effects within a row
-    pooled_row = len(units) + 0.25 * len(effects)
-    layers = [hv.HLine(len(units) - 0.5).opts(color=MUTED, line_width=1)]
+    layers, reached = [], []
     if threshold is not None:
         layers.append(hv.VLine(threshold).opts(color=INK, line_dash="dashed", line_width=1))
-    reached = [] if threshold is None else [threshold]
-    for number, (name, colour) in enumerate(colours(effects).items()):
-        effect, place, legend = effects[name], number - (len(effects) - 1) / 2, titled(str(name))
-        points = pd.DataFrame(
-            {
-                "x": effect.values.to_numpy(float),
-                "y": [row[unit] + step * place for unit in effect.values.index],
-                "name": [f"{name}, {unit}" for unit in effect.values.index],
-            }
-        )
-        dots = hv.Scatter(points, "x", ["y", "name"], label=legend)
-        marker = _MARKERS[number % len(_MARKERS)]
-        layers.append(dots.opts(color=colour, size=7, marker=marker, **_HOVER))
-        y = pooled_row + 0.5 * place
+        reached.append(threshold)
+    for row, (name, effect) in enumerate(effects.items()):
+        colour = method_colour(name) or PALETTE[0]
+        points = [(x, row - 0.25, str(unit)) for unit, x in effect.values.items()]
+        dots = hv.Scatter(points, "x", ["y", "name"])
+        layers.append(dots.opts(color=colour, size=5, alpha=0.45, **_HOVER))
         if effect.interval:
-            layers.append(hv.Curve((effect.interval, [y, y]), "x", "y").opts(color=colour))
-        centre = hv.Scatter([(effect.mean, y, f"{name}, pooled")], "x", ["y", "name"])
-        layers.append(centre.opts(color=colour, size=13, marker="diamond", **_HOVER))
-        reached += [*points.x, *(effect.interval or ())]
-    bottom = pooled_row + 0.25 * len(effects) + 0.3
-    ticks = [*((y, titled(str(unit))) for unit, y in row.items()), (pooled_row, "pooled")]
-    legend_rows = -(-len(effects) // 3) if len(effects) > 1 else 0
-    height = int(100 + (20 + 2 * len(effects)) * (bottom + 0.6) + 22 * legend_rows)
+            layers.append(hv.Curve((effect.interval, [row, row]), "x", "y").opts(color=colour))
+        centre = hv.Scatter([(effect.mean, row, f"{name}, pooled")], "x", ["y", "name"])
+        layers.append(centre.opts(color=colour, size=12, marker="diamond", **_HOVER))
+        reached += [*effect.values, *(effect.interval or ())]
     return hv.Overlay(layers).opts(
-        **chart_options(title, height),
+        **chart_options(title, 90 + 26 * len(effects)),
         **_axis(reached, logx),
-        ylim=(-0.6, bottom),
+        ylim=(-0.7, len(effects) - 0.5),
         invert_yaxis=True,
-        yticks=ticks,
+        yticks=[(row, titled(str(name))) for row, name in enumerate(effects)],
         xlabel=titled(label),
         ylabel="",
         show_grid=True,
-        legend_limit=len(layers),
-        show_legend=len(effects) > 1,
-        legend_position="bottom",
+        show_legend=False,
     )
 
 
 def _axis(values: list[float], logx: bool) -> dict:
     """Limits that hold the threshold too, which as an annotation would not stretch them."""
-    logx = logx and min(values) > 0
+    logx = logx and min(values) > 0 and max(values) > 2 * min(values)  # else it has too few ticks
     low, high = np.log([min(values), max(values)]) if logx else (min(values), max(values))
     margin = 0.06 * (high - low) or 0.1
     limits = np.array([low - margin, high + margin])

@@ -1,6 +1,8 @@
 from .claims import claim as claim
 from .claims import printed as printed
 from .claims import sum_up as sum_up
+from .diagrams import diagram as diagram
+from .diagrams import show_network as show_network
 from .display import available as available
 from .display import begin as begin
 from .display import figure as figure
@@ -16,9 +18,9 @@ from .fusion_views import fusion_basis as fusion_basis
 from .fusion_views import left_out as left_out
 from .fusion_views import score_table as score_table
 from .image_licences import may_picture as may_picture
-from .network_diagram import show_network as show_network
 from .recovery_claims import claim_lead as claim_lead
 from .recovery_claims import recovery_basis as recovery_basis
+from .recovery_claims import sum_up_comparison as sum_up_comparison
 from .recovery_views import describe_task as describe_task
 from .recovery_views import save_network as save_network
 from .recovery_views import show_attention as show_attention
@@ -31,6 +33,7 @@ from .recovery_views import show_picture as show_picture
 from .recovery_views import show_row as show_row
 from .recovery_views import show_scores as show_scores
 from .recovery_views import show_training as show_training
+from .showcase import drawn_digits as drawn_digits
 from .showcase import free_photo as free_photo
 from .showcase import pictured as pictured
 from .tables import effects as effects

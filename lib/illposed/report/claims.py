@@ -15,6 +15,7 @@ from illposed._core.paths import bundled
 from illposed._core.run_record import this_run
 from illposed.datasets.manifest import expand
 from illposed.evidence import TOO_SMALL, Outcome
+from illposed.report import prose
 from illposed.report.display import PROFILE_VARIABLE, publish
 
 VERSION = 3  # version 1 has no owner, outcome or departures, and 2 no outcome "too small"
@@ -25,7 +26,6 @@ HELD, FAILED, SMALL, TIE, UNTESTED = OUTCOMES
 SUPPORTED, CONTRADICTED = "supported", "contradicted"
 INCONCLUSIVE, NOT_TESTABLE = "inconclusive", "not testable here"
 VERDICTS = (SUPPORTED, CONTRADICTED, INCONCLUSIVE, NOT_TESTABLE)
-_NO_INTERVAL = re.compile(r" \([^()]*too few for an interval\)")
 _IN_A_TALLY = {
     SMALL: "came out too small to matter",
     TIE: "stayed undecided",
@@ -104,32 +104,24 @@ def claim(
     publish(as_html(record), plain, kind="claim", **record)
 
 
-def sum_up() -> None:
-    """The claims of this run, owner by owner.
+def sum_up(*sentences: str, **values: Any) -> None:
+    """The chapter's answer. Without sentences, it counts the outcomes of the claims.
+
+    Args:
+        *sentences: Templates, as in `say`. One is left out if a field of it is None or NaN, as
+            when this run did not measure it.
+        **values: Their fields.
 
     Examples:
-        >>> report.sum_up()
+        >>> report.sum_up("GSA errs {a:.0%} less.", "TV errs {b:.0%} less.", a=0.2, b=None)
     """
-    for owner, counts in tallies(list(this_run.claims.values())).items():
-        own = [record for record in this_run.claims.values() if record["owner"] == owner]
-        items = "".join(
-            f"<li><div>{_badge(record)}</div><div>{html.escape(record['claim'])}"
-            f"<small>{html.escape(_NO_INTERVAL.sub('', record['ours']))}</small></div></li>"
-            for outcome in OUTCOMES
-            for record in own
-            if record["outcome"] == outcome
-        )
-        whose = "our own claims" if owner == PROJECT else f"the claims of {owner}"
+    absent = {name for name, value in values.items() if pd.isna(value) is True}
+    said = [prose.fill(text, values) for text in sentences if not absent & prose.fields(text)]
+    for owner, counts in tallies([] if sentences else list(this_run.claims.values())).items():
         tally = ", ".join(f"{counts[n]} {_IN_A_TALLY.get(n, n)}" for n in OUTCOMES if counts[n])
-        line = f"Of {whose}, {tally}."
-        if any(_NO_INTERVAL.search(record["ours"]) for record in own):
-            line += " Some rest on too few sites or sources to be decided."
-        if owner != PROJECT and any(record["evidence"] == "stand-in" for record in own):
-            line += (
-                " A result on other data, or from a smaller budget, cannot contradict the paper."
-            )
-        said = f'<div class="ip-result"><p>{html.escape(line)}</p></div>'
-        publish(f'{said}<ul class="ip-found">{items}</ul>', line)
+        said.append(f"Of the claims of {prose.literal(owner)}, {tally}.")
+    text = " ".join(said) or "This run measured too little for an answer."
+    publish(f'<div class="ip-summary">{prose.markdown(text)}</div>', html.unescape(text))
 
 
 def completed(record: dict[str, Any]) -> dict[str, Any]:
@@ -188,15 +180,15 @@ def anchor(record: dict[str, Any]) -> str:
 
 def as_html(record: dict[str, Any]) -> str:
     facts = {"Paper": record["theirs"], "Here": record["ours"]}
-    facts["Result"] = meaning(record)
     listed = "".join(f"<dt>{k}</dt><dd>{html.escape(v)}</dd>" for k, v in facts.items() if v)
     basis = html.escape(grounds(record))
     basis = basis and f"<details><summary>What it rests on</summary>{basis}</details>"
-    owner = "Our own claim" if record["owner"] == PROJECT else f"A claim of {record['owner']}"
+    owner, source = record["owner"], record["source"]
+    source = source if source.startswith(owner) else f"{owner}; {source}"
     return (
         f'<aside class="ip-claim" id="{anchor(record)}">'
-        f"<header>{_badge(record)} <span>{html.escape(owner)}</span> "
-        f"<cite>{html.escape(record['source'])}</cite></header>"
+        f"<header>{_badge(record)} <span>{html.escape(meaning(record))}</span> "
+        f"<cite>{html.escape(source)}</cite></header>"
         f"<p>{html.escape(record['claim'])}</p><dl>{listed}</dl>{basis}</aside>"
     )
 

@@ -149,8 +149,7 @@ def show_plain_plots() -> None:
 
 
 def withhold() -> None:
-    line = "A figure is left out, since the edition may not show its data. A run of yours has it."
-    publish(f'<p class="ip-withheld"><small>{line}</small></p>', line)
+    _paragraph("withheld", image_licences.why_withheld(), {})
 
 
 def source(*objects: Any) -> None:

@@ -8,10 +8,11 @@ import pandas as pd
 
 from illposed._core.run_record import this_run
 from illposed.datasets.open_scenes import REPAIRED
+from illposed.evidence import counted
 from illposed.pansharpening.methods import METHODS
 from illposed.pansharpening.scene_lists import SceneList
 from illposed.pansharpening.studies.runner import Results, directions
-from illposed.report import claims
+from illposed.report import claims, prose
 from illposed.report.display import note, publish
 from illposed.report.tables import table
 
@@ -19,7 +20,7 @@ NETWORKS = [name for name, method in METHODS.items() if method.is_network]
 
 
 def describe_scenes(scenes: SceneList) -> None:
-    """Open each scene, and list them in one table. Those that cannot be read leave the list.
+    """Open each scene, and list them in a folded table. Those that cannot be read leave the list.
 
     Args:
         scenes: From `load_scenes`.
@@ -27,7 +28,7 @@ def describe_scenes(scenes: SceneList) -> None:
     Examples:
         >>> report.describe_scenes(scenes)
     """
-    rows, notes, repairs = {}, {}, []
+    rows, notes, repaired = {}, {}, []
     models = {source.name: source.options.get("pan_model", "ideal") for source in scenes.sources}
     for scene in scenes:
         bands, height, width = scene.shape
@@ -35,17 +36,14 @@ def describe_scenes(scenes: SceneList) -> None:
         kind = f"simulated{model}" if scene.simulated_pan else "real"
         rows[scene.name] = bands, f"{height}×{width}", scene.ratio, kind
         notes[scene.name] = " ".join(scene.notes)
-        repairs += [(scene.name, text) for text in scene.notes if text.startswith(REPAIRED)]
+        repaired += [scene.name] * any(text.startswith(REPAIRED) for text in scene.notes)
     facts = pd.DataFrame.from_dict(rows, "index", columns=["bands", "PAN pixels", "ratio", "PAN"])
-    caption = "The scenes of this run."
-    if (facts["PAN"] != "real").any():
-        caption += " Where the PAN is simulated, so is the coarse cube, from a known truth."
-    table("scenes-used", facts.rename_axis("scene"), caption)
+    caption = "Where the PAN is simulated, so is the coarse cube, from a known truth."
     if any(notes.values()):
-        remarks = pd.Series(notes, name="notes").rename_axis("scene")
-        table("scene-notes", remarks, "What was done to each scene, or inferred.", folded="Notes")
-    for name, text in repairs:
-        note("**{name}.** {text}", name=name, text=text)
+        facts["notes"] = notes
+    folded = f"The data of this run: {scenes.kinds()}"
+    folded += f". Damaged values in {' and '.join(repaired)} were repaired" if repaired else ""
+    table("scenes-used", facts.rename_axis("scene"), caption, folded=folded)
     left_out(scenes.missing, are_methods=False)
 
 
@@ -60,12 +58,17 @@ def describe_training(results: Results) -> None:
     """
     rows = results.rows.reindex(columns=["steps", "pretrained"]).reset_index()
     rows = rows[rows.pretrained.eq(True) | rows.method.isin(NETWORKS)]
+    said = []
     for is_stored, part in rows.groupby(rows.pretrained.eq(True)):
         how = "trained in this run, on the scene itself"
         how = "applied stored weights, which were trained on other sites" if is_stored else how
         scenes = part.groupby("method", sort=False).scene.agg(lambda names: tuple(names.unique()))
         for where, methods in scenes.groupby(scenes, sort=False):
-            note("On {on}: {names} {how}.", on=list(where), names=list(methods.index), how=how)
+            on = list(where) if len(where) <= 3 else counted(len(where), "scene")
+            values = {"on": on, "names": list(methods.index), "how": how}
+            said.append(prose.fill("On {on}: {names} {how}.", values))
+    if said:
+        note(" ".join(said))
 
 
 def left_out(reasons: Mapping[str, str], are_methods: bool = True) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from illposed.datasets.manifest import datasets
 
-EDITION_VARIABLE = "ILLPOSED_EDITION"  # set by the runner
+EDITION_VARIABLE = "ILLPOSED_EDITION"  # the runner sets it to the chapter's name
 
 
 def is_edition() -> bool:
@@ -25,6 +25,14 @@ def may_picture(origin: Any) -> bool:
     """
     allowed = {name for name, entry in datasets().items() if entry.pictured}
     return not is_edition() or _names(origin) <= allowed
+
+
+def why_withheld() -> str:
+    """Markdown for the place of a figure."""
+    return (
+        "A figure is left out of this published edition, because no licence clearly allows "
+        f"pictures of its data. `illposed run {os.environ[EDITION_VARIABLE]}` shows it to you."
+    )
 
 
 def credit(origin: Any) -> str:

@@ -1,4 +1,4 @@
-"""A chapter's parameters: read from its `parameters` cell, and checked before anything runs.
+"""A chapter's parameters: read from their cells, and checked before anything runs.
 
     steps: int = 200  # training steps {1..}
 
@@ -276,7 +276,7 @@ class Parameter:
 def checked(cells: Sequence[str], values: Mapping[str, Any]) -> dict[str, Any]:
     """A live notebook's parameters, checked and put in standard form as on the command line.
 
-    A kernel sees no tags, so the cell is the last one run that only assigns and states a rule.
+    A kernel sees no tags, so it takes the cells that only assign, and state a rule.
     Objects that no command line could give, such as functions, pass as they are.
     """
 
@@ -286,13 +286,11 @@ def checked(cells: Sequence[str], values: Mapping[str, Any]) -> dict[str, Any]:
             return [standard(one, item) for item in value]
         return parameter.convert(value) if type(value).__name__ in _TYPES else value
 
-    for cell in reversed(cells):
+    found: dict[str, Parameter] = {}
+    for cell in cells:
         with suppress(InputError):
-            found = declared(cell, "", literals_only=False)
-            if any(parameter.rule for parameter in found.values()):
-                break
-    else:
-        return {}
+            assigned = declared(cell, "", literals_only=False)
+            found |= assigned if any(parameter.rule for parameter in assigned.values()) else {}
     result = {name: standard(p, values[name]) for name, p in found.items() if name in values}
     check_together(found, result, set(result))
     return result
@@ -335,6 +333,21 @@ def declared(cell: str, origin: str, literals_only: bool = True) -> dict[str, Pa
         )
         parameters[name] = Parameter(name, kind, is_list, default, description, rule.strip())
     return parameters
+
+
+def with_values(cell: str, values: Mapping[str, Any]) -> str:
+    """A cell of parameters with these in the place of its defaults. Its comments stay."""
+    lines = cell.encode().splitlines(keepends=True)  # columns are counted in bytes
+    statements: list[Any] = ast.parse(cell).body
+    for statement in reversed(statements):
+        if (name := _assignment(statement, True)[0]) in values:
+            old, first, last = statement.value, statement.value.lineno, statement.value.end_lineno
+            before, after = (
+                lines[first - 1][: old.col_offset],
+                lines[last - 1][old.end_col_offset :],
+            )
+            lines[first - 1 : last] = [before + repr(values[name]).encode() + after]
+    return b"".join(lines).decode()
 
 
 def split_values(text: str, separator: str = ",") -> list[str]:

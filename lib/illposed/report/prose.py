@@ -30,6 +30,10 @@ def fill(template: str, values: dict[str, Any]) -> str:
     return _Literal().format(template, **values) if values else template
 
 
+def fields(template: str) -> set[str]:
+    return {name for _, name, _, _ in string.Formatter().parse(template) if name}
+
+
 def literal(text: object) -> str:
     return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", str(text))
 

@@ -5,12 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from illposed.evidence import Effect, all_of, counted
+from illposed.evidence import TOO_SMALL, Effect, all_of, counted
 from illposed.recovery.comparison import FLOOR, Comparison
 from illposed.report import claims
-from illposed.report.claims import claim
+from illposed.report.claims import claim, sum_up
+from illposed.report.recovery_views import show_row
+from illposed.report.showcase import pictured, telling
 
-_FORMS = {"PSNR": ("+.2f", " dB"), "SSIM": ("+.3f", " in SSIM"), "FPR": ("+.2%", " in FPR")}
+_ANSWERS = {True: "Yes", False: "No", None: "This run cannot tell", TOO_SMALL: "It is a draw"}
+_FORMS = {
+    "PSNR": ("+.2f", " dB"),
+    "SSIM": ("+.3f", " in SSIM"),
+    "FPR": ("+.2%", " more pixels invented"),
+}
 
 
 def recovery_basis(result: Comparison) -> dict[str, Any]:
@@ -59,7 +66,7 @@ def _gaps_text(result: Comparison, first: str, others: Sequence[str], scores: Se
         gaps: list[str] = []
         for score in scores:
             gaps.append(_gap(result.effect(first, other, score), score, not (said or gaps)))
-        said.append(f"against {other}: {' and '.join(gaps)}")
+        said.append(f"against {other.removeprefix(first + ', ')}: {' and '.join(gaps)}")
     low = [name for name in (first, *others) if name != FLOOR and result.gap(name, FLOOR) <= 0]
     return f"{first} {'; '.join(said)}" + "".join(f"; {name} is below the floor" for name in low)
 
@@ -68,9 +75,7 @@ def _gap(found: Effect, score: str, in_full: bool) -> str:
     form, suffix = _FORMS[score]
     if score == "FPR" and max(map(abs, found.interval or [found.mean])) < 1e-3:
         form = "+.4%"  # few pixels are ever invented, and two decimals would show only zeros
-    if in_full or not found.interval:
-        return found.text(form, suffix)
-    return f"{found.mean:{form}}{suffix} ({found.low:{form}} to {found.high:{form}})"
+    return found.text(form, suffix) if in_full else found.brief(form, suffix)
 
 
 def claim_lead(
@@ -106,4 +111,38 @@ def claim_lead(
         ours="; ".join(said) + ".",
         holds=all_of(*(result.lead(first, name, score) for name in others for score in scores)),
         **recovery_basis(result) | ({} if ran else {"evidence": "none"}) | facts,
+    )
+
+
+def sum_up_comparison(result: Comparison, first: str, caveat: str) -> None:
+    """A chapter's answer: one picture, and how a network compares with its rivals and with ridge.
+
+    Args:
+        result: The comparison.
+        first: The network that the chapter asks about.
+        caveat: The last sentence, as Markdown.
+
+    Examples:
+        >>> report.sum_up_comparison(result, "U-Net", "The instrument is simulated.")
+    """
+    psnr, seen = result.table.PSNR, pictured(result)
+    rivals = psnr[[name for name in psnr.index if name != first and result.curve(name)]]
+    rival = rivals.idxmax() if len(rivals) else None
+    shown = {n: seen.estimates[n] for n in (first, rival or "", "Ridge") if n in seen.estimates}
+    caption = "An unseen image, what was measured of it, and what was recovered. The scores "
+    caption += "below are means over all test images."
+    show_row(seen.task, shown, caption, with_measurement=True, number=telling(seen.task)[0])
+    ahead = result.lead(first, rival) if rival and first in psnr else None
+    sum_up(
+        "{answer}: {first} has a [PSNR](../terms.md#PSNR) of {own:.1f} dB, where higher "
+        "is better, and the best other network, {rival}, has {theirs:.1f} dB.",
+        "[Ridge regression](../terms.md#Ridge-regression), a linear formula that needs no network, "
+        "has {ridge:.1f} dB.",
+        caveat,
+        answer=_ANSWERS[ahead],
+        first=first.removesuffix("-literal"),
+        own=psnr.get(first),
+        rival=rival,
+        theirs=rivals.max(),
+        ridge=psnr.get("Ridge"),
     )

@@ -1,5 +1,6 @@
 """What the recovery chapters all show: a task, and a comparison's scores, images and curves."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,11 +34,12 @@ from illposed.recovery.tasks.photos import load_photos
 from illposed.recovery.tasks.task import Task
 from illposed.report import image_licences
 from illposed.report.claims import printed
-from illposed.report.display import figure, note, output_path, say
-from illposed.report.showcase import pictured
+from illposed.report.display import figure, note, output_path
+from illposed.report.showcase import pictured, telling
 from illposed.report.tables import table
 
 DIRECTIONS = HIGHER_IS_BETTER | {"FPR, %": False}
+_WIDTH = 142  # six pictures fill a row of the page
 
 
 def describe_task(task: Task, examples: int = 3) -> None:
@@ -52,53 +54,57 @@ def describe_task(task: Task, examples: int = 3) -> None:
     """
     splits = (task.training, task.validation, task.test)
     note(
-        "**{name}**: {what}. Training, validation and test have {pairs} pairs, from {sources} "
-        "separate sources. {notes}",
+        "**{name}**: {what}. There are {pairs}. {notes}",
         name=task.name,
         what=task.description,
-        pairs=[len(split.x) for split in splits],
-        sources=[len(set(split.sources)) for split in splits],
+        pairs=[
+            f"{len(split.x):,} {role} pairs from {counted(len(set(split.sources)), 'source')}"
+            for role, split in zip(("training", "validation", "test"), splits, strict=True)
+        ],
         notes=" ".join(task.notes),
     )
     if not examples:
         return
     panels, task = [], pictured(task)
     for y, x in zip(task.test.y[:examples], task.test.x, strict=False):
-        panels.append((plots.image(x, "target x", (0, 1)), _measurement(task, y, "measurement y")))
+        panels.append((plots.image(x, "target", (0, 1), width=_WIDTH), _measurement(task, y)))
     caption = "**{name}**: test images, each above its measurement."
     figure(panels, caption, taken_from=task, name=task.name)
 
 
-def show_scores(name: str, result: Comparison) -> None:
-    """The table of a comparison, with each method's standing; and its other scores, folded.
+def show_scores(name: str, result: Comparison, label: str = "") -> None:
+    """The table of a comparison, with each method's place; and its other scores, folded.
 
     Args:
         name: The name of its CSV file.
         result: From `recovery.compare`.
+        label: What the caption begins with, such as the number of a paper's table.
 
     Examples:
         >>> report.show_scores("scores", result)
     """
-    scores = result.table.assign(standing=result.standings())
+    scores = result.table.rename(columns={"seed spread": "range over seeds"})
+    scores["place"] = result.standings().str.replace("=", " (tied)")
     shares = [f"{kind}{suffix}" for kind in ("FPR", "FNR") for suffix in ("", " sd")]
     scores[shares] *= 100
     scores["FPR, %"] = scores.FPR
     if "share converged" in scores:
         scores["converged"] = [None if np.isnan(s) else s == 1 for s in scores["share converged"]]
-    main = ["standing", "PSNR", "PSNR sd", "seed spread", "SSIM", "SSIM sd", "FPR, %", "steps"]
+    main = ["place", "PSNR", "PSNR sd", "range over seeds", "SSIM", "SSIM sd", "FPR, %", "steps"]
     seeds = {len(each) for row, each in result.scores.items() if result.curve(row)}
     table(
         name,
         scores.reindex(columns=[*main, "epochs", "seconds", "converged"]).dropna(axis=1, how="all"),
-        "**{task}**: mean ± deviation over {count} test images from {sources}. The floor is "
-        "{floor}. Methods are tied (=) unless the paired 95% interval of PSNR, over sources and "
-        "seeds, separates them and they differ by {least} dB. {alone}Seconds are those of one "
-        "training. An epoch is as many pairs as the training set has.",
+        label + " **{task}**: mean ± deviation over {count} test images from {sources}. The floor "
+        "is the best trivial answer, here {floor}. Two methods tie unless their PSNR differs by "
+        "{least} dB and by more than its 95% interval. {alone}{effort}",
+        effort="Steps, epochs (passes over the training pairs) and seconds are those of one "
+        "training, and each seed is another training." * bool(seeds),
         least=MATTERS["PSNR"],
         best=DIRECTIONS,
         task=result.task.name,
         count=len(result.task.test.x),
-        sources=counted(len(set(result.task.test.sources)), "source"),
+        sources=counted(len(set(result.task.test.sources)), "source picture"),
         floor=result.floor,
         alone=f"With one seed it is widened by {ONE_SEED['PSNR']} dB. " if 1 in seeds else "",
     )
@@ -118,43 +124,44 @@ def show_scores(name: str, result: Comparison) -> None:
     show_origin(result)
 
 
-def show_origin(result: Comparison) -> None:
+def show_origin(*results: Comparison) -> None:
     """Say which networks came with the package, and which were trained for this run.
 
     Args:
-        result: From `recovery.compare`.
+        *results: From `recovery.compare`.
 
     Examples:
         >>> report.show_origin(result)
     """
-    networks = [name for name in result.table.index if result.curve(name)]
-    if trained := [name for name in networks if name not in result.stored]:
-        note("**Trained for this run:** {names}.", names=trained)
-    if result.stored:
-        applied = [name for name in result.stored if name in result.models]
-        note(
-            "**Not trained in this run:** {names}. They come with the package, and were trained on "
-            "{origins}. {how}",
-            names=list(result.stored),
-            origins=list(dict.fromkeys(result.stored.values())),
-            how=f"This run applied the first seed of {'; '.join(applied)}. Any other scores are "
-            "stored ones."
-            if applied
-            else "Their scores are stored ones.",
-        )
-    if absent := [name for name in result.rows if name not in result.table.index]:
-        note(
-            "**Left out:** {names}. The package has only their scores, on other test pairs.",
-            names=absent,
-        )
+    names: dict[str, dict[str, None]] = defaultdict(dict)  # each kept once, in order
+    for result in results:
+        for name in result.rows:
+            if name in result.stored:
+                names["stored"][name] = names["origins"][result.stored[name]] = None
+                names["applied"] |= {name: None} if name in result.models else {}
+            elif name not in result.table.index or result.curve(name):
+                names["trained" if name in result.table.index else "absent"][name] = None
+    sentences = {
+        "trained": "**Trained for this run:** {trained}.",
+        "stored": "**Not trained in this run:** {stored}. They come with the package, and were "
+        "trained on {origins}.",
+        "applied": "This run applied the first of the stored trainings of {applied}.",
+        "origins": "Any other scores are stored ones."
+        if names["applied"]
+        else "Their scores are stored ones.",
+        "absent": "**Left out:** {absent}. The package has only their scores, on other test pairs.",
+    }
+    if said := " ".join(text for kind, text in sentences.items() if names[kind]):
+        note(said, **{kind: list(each) for kind, each in names.items()})
 
 
-def show_estimates(result: Comparison, examples: int = 3) -> None:
+def show_estimates(result: Comparison, examples: int = 3, label: str = "") -> None:
     """Each estimate above the map of its error, and the target above its measurement.
 
     Args:
         result: From `recovery.compare`.
         examples: How many test images the slider has.
+        label: What the caption begins with, such as the number of a paper's figure.
 
     Examples:
         >>> report.show_estimates(result)
@@ -164,28 +171,27 @@ def show_estimates(result: Comparison, examples: int = 3) -> None:
     result = pictured(result)
     task, frames = result.task, {}
     names = [name for name in result.estimates if name != FLOOR] or [FLOOR]
-    errors = {
-        n: (result.estimates[n][:examples] - task.test.x[:examples]).abs().mean(dim=1)
-        for n in names
-    }
+    numbers = telling(task, examples)
+    errors = {n: (result.estimates[n][numbers] - task.test.x[numbers]).abs().mean(1) for n in names}
     worst = max(float(torch.stack(list(errors.values())).flatten().quantile(0.99)), 1e-3)
-    for number, target in enumerate(task.test.x[:examples]):
+    for place, number in enumerate(numbers):
         panels = [
-            plots.image(target, f"{task.name}: target", (0, 1)),
+            plots.image(task.test.x[number], "target", (0, 1), width=_WIDTH),
             _measurement(task, task.test.y[number]),
         ]
         for name in names:
             estimate = result.estimates[name][number]
-            panels.append(plots.image(estimate, _scored(name, estimate, task, number), (0, 1)))
-            panels.append(plots.image(errors[name][number], "its error", (0, worst), "magma"))
-        frames[number + 1] = panels
+            title, error = _scored(name, estimate, task, number), errors[name][place]
+            panels.append(plots.image(estimate, title, (0, 1), width=_WIDTH))
+            panels.append(plots.image(error, "its error", (0, worst), "magma", width=_WIDTH))
+        frames[place + 1] = panels
     sliding = plots.slider("test image", frames)
     figure(
         list(zip(sliding[::2], sliding[1::2], strict=True)),
-        "**{task}**: {which}, not the best ones, with their PSNR. In the maps of the error, black "
-        "is 0 and the palest is {worst:.2g}.",
+        label
+        + " **{task}**: unseen images with their PSNR, chosen for their detail. In the maps of the "
+        "error, black is 0 and the palest is {worst:.2g}.",
         taken_from=task,
-        which="unseen images" if image_licences.is_edition() else "the first test images",
         task=task.name,
         worst=worst,
     )
@@ -198,31 +204,36 @@ def show_row(
     /,
     *,
     with_measurement: bool = False,
+    number: int = 0,
     **values: Any,
 ) -> None:
-    """The first test image and its estimates, each with its PSNR.
+    """One test image and its estimates, each with its PSNR.
 
     Args:
         task: Its test pairs were estimated.
         estimates: (N, C, H, W) images, by name.
         caption: A template, as in `say`.
         with_measurement: Whether to show the measurement too.
+        number: Which test image, from 0.
         **values: The fields of the caption.
 
     Examples:
         >>> report.show_row(task, result.estimates, "The first test image.")
     """
-    target = task.test.x[0]
-    panels = [plots.image(target, "target", (0, 1), width=200)]
+    width = min(200, 880 // (1 + with_measurement + len(estimates)) - 6)
+    panels = [plots.image(task.test.x[number], "target", (0, 1), width=width)]
     if with_measurement:
-        panels.append(_measurement(task, task.test.y[0]))
+        panels.append(_measurement(task, task.test.y[number], width))
     for name, given in estimates.items():
         x = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
-        panels.append(plots.image(x[0], _scored(name, x[0], task, 0), (0, 1), width=200))
+        title = _scored(name, x[number], task, number)
+        panels.append(plots.image(x[number], title, (0, 1), width=width))
     figure(panels, caption, taken_from=task, **values)
 
 
-def show_picture(result: Comparison, picture: str | Tensor, taken_from: Any = ()) -> None:
+def show_picture(
+    result: Comparison, picture: str | Tensor, taken_from: Any = (), label: str = ""
+) -> None:
     """A picture through the task's simulated instrument, and back through each model.
 
     Where the instrument never mixes patches, the picture is recovered tile by tile. Otherwise its
@@ -232,6 +243,7 @@ def show_picture(result: Comparison, picture: str | Tensor, taken_from: Any = ()
         result: From `recovery.compare`.
         picture: A file, or (C, H, W) values from 0 to 1. An empty name shows nothing.
         taken_from: As in `figure`.
+        label: What the caption begins with, such as the number of a paper's figure.
 
     Examples:
         >>> report.show_picture(result, report.free_photo("chelsea", 32, False))
@@ -256,14 +268,17 @@ def show_picture(result: Comparison, picture: str | Tensor, taken_from: Any = ()
         n: from_blocks(m.estimate(y).flatten(1), grid, x.shape) for n, m in result.models.items()
     }
     panels = {f"{n}: {score(image[0], x).PSNR:.1f} dB": image[0] for n, image in images.items()}
-    caption = "A picture that no method has seen, and its PSNR."
-    figure(plots.images({"target": x} | panels, (0, 1), width=240), caption, taken_from=taken_from)
+    figure(
+        plots.images({"target": x} | panels, (0, 1), width=240),
+        label + " A picture that no method has seen, and its PSNR.",
+        taken_from=taken_from,
+    )
 
 
-def _measurement(task: Task, y: Tensor, title: str = "measurement") -> Any:
+def _measurement(task: Task, y: Tensor, width: int = _WIDTH) -> Any:
     """One that is a picture of its target shares the target's scale. Any other is stretched."""
     low, high = (0.0, task.y_scale) if task.aligned else spanning(y.numpy())
-    return plots.image((y - low) / (high - low), title, (0, 1))
+    return plots.image((y - low) / (high - low), "measurement", (0, 1), width=width)
 
 
 def _scored(name: str, estimate: Tensor, task: Task, number: int) -> str:
@@ -284,9 +299,10 @@ def show_curves(result: Comparison) -> None:
     if not (curves := result.curves()).empty:
         figure(
             plots.lines(curves, "validation PSNR (dB)", result.task.name),
-            "A network has *converged* if it had at least {steps:,} steps, and their second half "
-            "gained at most {least} dB. Otherwise the table compares learning speed, not final "
-            "quality.",
+            "The score during training, on the validation pairs, which may be harder or easier "
+            "than the test pairs. A network has *converged* if it had at least {steps:,} steps, "
+            "and their second half gained at most {least} dB. Otherwise the table compares "
+            "learning speed, not final quality.",
             steps=FEWEST_STEPS,
             least=PLATEAU,
         )
@@ -314,9 +330,6 @@ def show_training(name: str, result: Comparison) -> None:
             folded="How the learning rates were chosen",
             share=TRIAL_SHARE,
         )
-    elif networks:
-        rates = sorted({entry.schedule.learning_rate for entry in networks.values()})
-        say("The learning rate is {rates:g}; `rate_factors` tries others.", rates=rates)
     if len(networks) > 1:
         stopped = at_equal_loss({row: result.curve(row) for row in networks})
         table(
@@ -326,6 +339,7 @@ def show_training(name: str, result: Comparison) -> None:
             "within {close:.1f} dB of each other; trained to the end, within {far:.1f}.",
             digits=4,
             higher_is_better={"validation PSNR": True},
+            folded="If all networks are stopped at the same training error, as in the paper",
             close=np.ptp(stopped["validation PSNR"]),
             far=np.ptp(result.curves().max()),
         )
@@ -349,14 +363,15 @@ def show_hallucinations(result: Comparison) -> None:
         return hallucinated(estimate, target).any(dim=0), hallucinated(target, estimate).any(dim=0)
 
     worst = max(range(len(x)), key=lambda n: sum(m.sum() for name in names for m in marks(name, n)))
-    panels = [plots.image(x[worst], "target", (0, 1))]
+    panels = [plots.image(x[worst], "target", (0, 1), width=_WIDTH)]
     for name in names:
         invented, missed = marks(name, worst)
         picture = (0.7 * result.estimates[name][worst].mean(dim=0).clamp(0, 1)).repeat(3, 1, 1)
         picture[:, invented] = torch.tensor([[1.0], [0.4], [0.0]])
         picture[:, missed] = torch.tensor([[0.2], [0.7], [1.0]])
-        panels.append(plots.image(picture, name))
-    caption = "Orange is invented (FPR), and blue is missed (FNR), on the image with most of both."
+        panels.append(plots.image(picture, name, width=_WIDTH))
+    caption = "Orange pixels are invented (FPR) and blue ones are missed (FNR), on the image with "
+    caption += "most of both. The estimates are dimmed, so that the colours stand out."
     figure(panels, caption, taken_from=result.task)
 
 
@@ -378,7 +393,7 @@ def save_network(result: Comparison, name: str) -> None:
     ):
         model = result.with_checks(saved)
         save_model(model, output_path(f"{name}.safetensors"), overwrite=True)
-        say(
+        note(
             "The trained {saved} is saved as {file}, under *Provenance*. "
             "`illposed recover` applies it to new measurements.",
             saved=saved,
@@ -402,8 +417,9 @@ def show_beside_paper(name: str, result: Comparison) -> pd.DataFrame:
     table(
         f"{name}-paper",
         theirs[scores].add_prefix("paper's ").join(ours[scores].add_prefix("our ")),
-        "{label}. The data differ, so compare the order. Our TRUST is TRUST-literal, and a dash "
+        "**TRUST Table 1** beside ours, for {label}. The data differ, so compare the order. A dash "
         "was not run.",
+        folded=f"TRUST Table 1 beside ours: {result.task.name}",
         higher_is_better=True,
         label=result.task.name,
     )
@@ -422,7 +438,7 @@ def show_attention(network: Any, task: Task) -> None:
         >>> report.show_attention(network, task)
     """
     task = pictured(task)
-    y, x = task.test.y[:5], task.test.x[:5]
+    y, x = (side[telling(task, 5)] for side in task.test.pairs)
     heads = attention_maps(network, y)
     frames = {
         n + 1: [
@@ -433,5 +449,8 @@ def show_attention(network: Any, task: Task) -> None:
         ]
         for n in range(len(x))
     }
-    caption = "Our Fig. 3. An equal share is 1, and yellow is 3."
+    caption = (
+        "**Our TRUST Fig. 3.** The attention that each patch of y receives. Dark is none, and "
+    )
+    caption += "yellow is three times an equal share."
     figure(plots.slider("test image", frames), caption, taken_from=task)

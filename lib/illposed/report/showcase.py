@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 from torch import Tensor
 
 from illposed.datasets.fetch import fetch
@@ -69,6 +71,14 @@ def _task(task: Task) -> Task:
     return replace(task, training=test, validation=test, test=test)
 
 
+def telling(task: Task, count: int = 1) -> list[int]:
+    """Test images to show, neither blank nor all clutter. No method has a say in the choice."""
+    edges = task.test.x[:32].diff(dim=2).abs().flatten(1).mean(dim=1)
+    if is_edition():  # its stand-ins begin with their best
+        return list(range(len(edges)))[:count]
+    return (edges - edges.quantile(0.7)).abs().argsort(stable=True)[:count].tolist()
+
+
 def free_photo(name: str, size: int, colour: bool) -> Tensor:
     """One of the free photographs, at the scale of a task of this size.
 
@@ -83,6 +93,30 @@ def free_photo(name: str, size: int, colour: bool) -> Tensor:
     """
     (pages,) = load_photos(list(fetch(_PHOTOS).glob(f"{name}.*")), size, colour).values()
     return pages[0]
+
+
+def drawn_digits(count: int) -> tuple[Tensor, Tensor]:
+    """Slanted printed digits, sized and centred as MNIST's are, and their labels.
+
+    Args:
+        count: How many. They are (count, 1, 28, 28), from 0 to 1.
+
+    Examples:
+        >>> report.drawn_digits(12)[1].tolist()
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 1]
+    """
+    random, labels, images = np.random.default_rng(0), torch.arange(count) % 10, []
+    for label in labels.tolist():
+        large = Image.new("L", (112, 112))
+        font, stroke = ImageFont.load_default(100), int(random.integers(1, 4))
+        ImageDraw.Draw(large).text((56, 56), str(label), 255, font, "mm", stroke_width=stroke)
+        slant, narrowing = random.uniform(-0.1, 0.4), random.uniform(0.85, 1.15)
+        row, column = ndimage.center_of_mass(np.array(large))
+        shear = (narrowing, slant, column - 58 * (narrowing + slant), 0, 1, row - 58)
+        images.append(
+            np.array(large.transform(large.size, Image.Transform.AFFINE, shear).reduce(4))
+        )
+    return torch.from_numpy(np.stack(images))[:, None] / 255, labels
 
 
 def _on_photos(task: Task) -> Task:

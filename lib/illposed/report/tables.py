@@ -29,7 +29,8 @@ _LONGEST_SHOWN = 120  # rows
 
 _MOST_ROWS = 40  # of one float; a longer table goes on in the next
 _SIZES = {70: r"\small", 80: r"\footnotesize"}  # by the characters in a row; beyond, \scriptsize
-_WIDEST = 90  # characters that the text of an article holds at that size
+_WIDEST = 84  # digits that the text of an article holds at that size
+_CAPITAL = 0.5  # how much wider a capital is than a digit
 _CHARACTER = 0.5  # its width, in em
 _INDICES = {
     "Q2n": r"$Q2^n$",
@@ -51,6 +52,7 @@ _SIGNS = {
     "`": r"\textasciigrave{}",
     "−": "$-$",
     "×": r"$\times$",
+    "√": r"$\surd$",
     "≤": r"$\leq$",
     "≥": r"$\geq$",
     "ⁿ": "$^n$",
@@ -267,8 +269,10 @@ def effects(
         return
     if not this_run.has_explained_effects:
         this_run.has_explained_effects = True
-        caption += " In such plots a diamond pools the marks above it, and its line, if there are "
-        caption += "four or more, is the 95% interval."
+        caption += f" In such plots each dot is one {next(iter(named.values())).unit}, and the "
+        caption += "diamond pools them."
+        if any(effect.interval for effect in named.values()):
+            caption += " The bar through it is the 95% interval."
     figure(plots.forest(named, label, threshold=threshold, logx=logx), caption, **values)
     each = pd.concat({key: effect.values for key, effect in named.items()}, axis=1, sort=False)
     pooled = pd.DataFrame(
@@ -292,44 +296,60 @@ def as_latex(record: dict[str, Any], timings: bool = False) -> str | None:
     texts = {n: [(str(row[n]), False) for row in rows] for n in range(len(record["keys"]))}
     texts |= {n: formatted(record, header[n], record.get("digits", 3), best) for n in chosen}
     numbers = {n for n in chosen if any(is_number(row[n]) for row in rows)}
-    size, layout = _layout(
-        {n: [header[n], *(text for text, _ in texts[n])] for n in texts}, numbers
-    )
-    columns = [[_cell(*cell, header[n] == "index") for cell in texts[n]] for n in texts]
-    body = [_line(cells) for cells in zip(*columns, strict=True)]
     ways = record.get("directions", best)
+    plain = {n: [header[n] + "↑" * (header[n] in ways), *(t for t, _ in texts[n])] for n in texts}
     arrows = {name: r"$\uparrow$" if up else r"$\downarrow$" for name, up in ways.items()}
-    head = _line(_cell(header[n], False, True) + arrows.get(header[n], "") for n in texts)
     # The caption is Markdown in which the reader's text is already made of entities.
     caption = escaped(html.unescape(re.sub(r"[*`]", "", record["caption"])))
     title = rf"\caption{{{caption}}}\label{{tab:{re.sub(r'[^A-Za-z0-9-]', '-', record['name'])}}}"
     lines = [r"% Needs \usepackage{booktabs}"]
-    for first in range(0, len(body) or 1, _MOST_ROWS):
-        lines += [r"\begin{table}[htbp]", rf"\centering{size}\setlength{{\tabcolsep}}{{4pt}}"]
-        lines += [r"(continued)\par\smallskip" if first else rf"{title}\smallskip"]
-        lines += [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule"]
-        lines += [
-            *body[first : first + _MOST_ROWS],
-            r"\bottomrule",
-            r"\end{tabular}",
-            *(rf"\par\smallskip {escaped(line)}" for line in record.get("unranked", ())),
-            r"\end{table}",
-        ]
+    for part in _parts(plain, numbers, len(record["keys"])):
+        size, layout = _layout({n: plain[n] for n in part}, numbers)
+        columns = [[_cell(*cell, header[n] == "index") for cell in texts[n]] for n in part]
+        body = [_line(cells) for cells in zip(*columns, strict=True)]
+        head = _line(_cell(header[n], False, True) + arrows.get(header[n], "") for n in part)
+        for first in range(0, len(body) or 1, _MOST_ROWS):
+            lines += [
+                r"\begin{table}[htbp]",
+                rf"\centering{size}\setlength{{\tabcolsep}}{{4pt}}",
+                r"(continued)\par\smallskip" if len(lines) > 1 else rf"{title}\smallskip",
+                *(rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule"),
+                *body[first : first + _MOST_ROWS],
+                *(r"\bottomrule", r"\end{tabular}"),
+                *(rf"\par\smallskip {escaped(line)}" for line in record.get("unranked", ())),
+                r"\end{table}",
+            ]
     return "\n".join(lines) + "\n"
+
+
+def _width(texts: list[str], wrapped: bool = False) -> float:
+    """Of a column, in digits."""
+    texts = re.split(r"\s|(?<=-)", " ".join(texts)) if wrapped else texts
+    return max(len(text) + _CAPITAL * sum(map(str.isupper, text)) for text in texts)
+
+
+def _parts(texts: dict[int, list[str]], numbers: set[int], keys: int) -> list[list[int]]:
+    """Columns that cannot fit the page go on in another float, which repeats the rows' names."""
+    parts = [list(range(keys))]
+    for column in list(texts)[keys:]:
+        needed = sum(_width(texts[n], n not in numbers) + 2 for n in (*parts[-1], column))
+        if needed > _WIDEST and len(parts[-1]) > keys:
+            parts.append(list(range(keys)))
+        parts[-1].append(column)
+    return parts
 
 
 def _layout(texts: dict[int, list[str]], numbers: set[int]) -> tuple[str, str]:
     """The type size and the columns. If even the smallest is too wide, texts wrap between words."""
-    widths = {n: max(map(len, texts[n])) for n in texts}
-    words = {n: max(map(len, re.split(r"\s|(?<=-)", " ".join(texts[n])))) for n in texts}
+    widths = {n: _width(texts[n]) for n in texts}
     total = sum(widths.values()) + 2 * len(widths)
     size = next((size for most, size in _SIZES.items() if total <= most), r"\scriptsize")
     kinds = {n: "r" if n in numbers else "l" for n in texts}
-    slack = {n: widths[n] - words[n] for n in texts if n not in numbers and widths[n] > words[n]}
-    if total > _WIDEST and slack:
-        share = min(1.0, (total - _WIDEST) / sum(slack.values()))
-        for n, spare in slack.items():
-            kinds[n] = rf"p{{{_CHARACTER * (widths[n] - share * spare + 1):.1f}em}}"
+    slack = {n: widths[n] - _width(texts[n], True) for n in texts if n not in numbers}
+    if total > _WIDEST and any(slack.values()):
+        share = min(1.0, (total + len(slack) - _WIDEST) / sum(slack.values()))
+        for n in filter(slack.get, slack):
+            kinds[n] = rf"p{{{_CHARACTER * (widths[n] - share * slack[n] + 1):.1f}em}}"
     return size, "".join(kinds.values())
 
 

@@ -17,9 +17,9 @@ from illposed.report import image_licences, prose
 from illposed.report.display import publish, withhold
 
 TRUTH = "the truth"
-# The most bands, pixels a side and values that a viewer carries.
-_LIMITS, _EDITION_LIMITS = (24, 320, 6_000_000), (3, 96, 750_000)
-_MOST_STILLS = 6
+# The most pixels a side and values that a viewer carries. It keeps every band.
+_LIMITS, _EDITION_LIMITS = (320, 6_000_000), (96, 1_200_000)
+_MOST_STILLS = 4
 
 
 def compare_cubes(
@@ -27,7 +27,8 @@ def compare_cubes(
 ) -> None:
     """Show cubes on the scene's PAN grid, pixel for pixel. Its truth joins them, if it has one.
 
-    The reader swipes between two of them, and clicks a pixel for its spectrum.
+    The reader swipes between two of them or takes their difference, zooms and pans, and clicks a
+    pixel for its spectrum. It opens with the first and the last.
 
     Args:
         cubes: (band, y, x) cubes, by name.
@@ -40,13 +41,11 @@ def compare_cubes(
     """
     if not image_licences.may_picture(scene):
         return withhold()
-    most_bands, longest, most_values = _EDITION_LIMITS if image_licences.is_edition() else _LIMITS
+    longest, most_values = _EDITION_LIMITS if image_licences.is_edition() else _LIMITS
     cubes = dict(cubes) | ({} if scene.reference is None else {TRUTH: scene.reference})
     count, height, width = scene.shape
     natural = scene.nearest_bands()
-    bands = sorted(
-        {*natural, *np.linspace(0, count - 1, min(count, most_bands)).round().astype(int)}
-    )
+    bands = list(range(count))
     if scene.wavelengths is not None:
         bands.sort(key=scene.wavelengths.__getitem__)
     side = min(longest, math.isqrt(most_values // (len(cubes) * len(bands))))
@@ -79,6 +78,7 @@ def compare_cubes(
             float(b + 1 if scene.wavelengths is None else scene.wavelengths[b]) for b in bands
         ],
         "axis": "band" if scene.wavelengths is None else "wavelength (nm)",
+        "units": scene.units or "the cube's units",
         "low": low.tolist(),
         "step": step.tolist(),
         "dark": ((dark - low) / step + 1).tolist(),
@@ -86,10 +86,9 @@ def compare_cubes(
     }
     # Neighbouring bands are alike, so their differences compress well.
     differences = packed(np.diff(levels, axis=1, prepend=np.uint8(0)).tobytes())
-    part = "all" if stack.shape[2:] == (height, width) else "the middle"
+    part = "All" if stack.shape[2:] == (height, width) else "The middle"
     text = prose.fill(caption, values) + (
-        f" Every pixel of {part} {stack.shape[2]}×{stack.shape[3]}, in {len(bands)} of {count} "
-        "bands, at 8 bits. Drag to swipe, and click a pixel for its spectrum."
+        f" {part} {stack.shape[2]}×{stack.shape[3]} pixels are shown, rounded to 254 levels."
     )
     described = html.escape(json.dumps(settings))
     publish(
@@ -109,5 +108,5 @@ def _stills(levels: np.ndarray, settings: dict[str, Any]) -> str:
         level = levels[number, natural].transpose(1, 2, 0)
         colour = np.nan_to_num(15 + 225 * (level - dark) / np.maximum(bright - dark, 1e-9))
         pixels = np.dstack([colour.clip(0, 255), 255 * level.all(axis=2)]).astype(np.uint8)
-        stills.append(still_picture(pixels, names[number], 280))
+        stills.append(still_picture(pixels, names[number], 200))
     return "".join(stills)

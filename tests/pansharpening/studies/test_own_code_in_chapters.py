@@ -72,7 +72,10 @@ def test_a_chapter_gives_each_its_own_row(chapter, tmp_path, monkeypatch):
     assert errors[names].nunique() == 5 and errors["MF (2)"] > 2 * errors["MF"]
     assert table.steps["Net"] == 3
     if chapter == "rank-collapse":
-        assert list(space["places"]) == ["ERGAS rank", "peak rank"]
+        assert list(space["places"]) == [
+            "rank in the simulated test, by ERGAS",
+            "rank in the real test, by peak",
+        ]
     if chapter in ("baselines", "diagnostics", "rank-collapse"):
         assert table.peak["MF (2)"] == pytest.approx(1.5 * table.peak["MF"])
     if chapter == "baselines":

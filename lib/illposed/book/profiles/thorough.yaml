@@ -6,12 +6,16 @@ repeats: 3
 chapters:
   baselines:
     scenes: [sites, pairs]
-    methods: &all [
+    methods: [
+      HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
+      MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, HyperPNN, Hyper-DSNet, DHP-DARN, DIP-HyperKite, PCA-Z-PNN,
+      Regression, Consistent, Diffusion, ViT-head
+    ]
+  rank-collapse:
+    methods: [
       HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
       MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, HyperPNN, Hyper-DSNet, DHP-DARN, DIP-HyperKite, PCA-Z-PNN
     ]
-  rank-collapse:
-    methods: *all
     scenes: [sites, pairs]
   metrics:
     scenes: [sites, pairs]
