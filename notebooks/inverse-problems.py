@@ -206,7 +206,7 @@ report.sum_up(
     "A measurement forgets things: two quite different pictures gave our instrument the same "
     "numbers.",
     "It also holds noise, which undoing a blur magnifies: doing so almost exactly gave "
-    "{factor:.3g} times the error of a more careful estimate.",
+    "{factor:,.0f} times the error of a more careful estimate.",
     "Every method must therefore assume something about what pictures look like, and where that "
     "assumption is wrong, so is its result.",
     factor=10 ** ((quality.max() - quality.iloc[0]) / 20),

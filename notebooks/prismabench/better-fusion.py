@@ -26,8 +26,8 @@ max_bands: int = 34  # evenly spaced bands to keep; 0 keeps all {0..}
 tile: int = 300  # side of the richest square to use, in PAN pixels; 0 for the whole {0..}
 
 # %% [markdown] tags=["rerun"]
-# **Try this.** Set `pan_model` to `realistic`. The simulated [PAN](../terms.md#PAN) is no longer an
-# exact mean of bands, so look how much of Consistent's lead is left.
+# **Try this.** Set `ratio` to `3`. The simulated coarse pixels are half as wide, so look in the
+# picture of the steps how the miss and the correction change.
 
 # %% tags=["parameters"]
 window: list[int] = []  # or a part of your choice: row, column, height, width in HS pixels {0..}

@@ -289,9 +289,9 @@ worst = new[flaws].loc[leader].idxmax() if leader else None
 report.sum_up(
     "On a perfect instrument the best of these ideas, {leader}, has {ideal:.2f} times the error "
     "of the best classical method, {best}.",
-    "The flaw that hurts it most is the {worst}, which multiplies its error by {factor:.1f}.",
-    "Under at least one flaw, these do worse than plain enlargement: {harmful}; but all are "
-    "small versions, tried on {sites}.",
+    "Of the flaws, “{worst}” hurts it most, and multiplies its error by {factor:.1f}.",
+    "In this small trial on {sites}, the methods that some flaw makes worse than plain "
+    "enlargement are: {harmful}.",
     leader=leader,
     ideal=leader and against["ideal"][leader].mean,
     best=best,

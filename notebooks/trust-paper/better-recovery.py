@@ -22,8 +22,8 @@ camera_pairs: int = 200  # its training pairs {10..}
 steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
 
 # %% [markdown] tags=["rerun"]
-# **Try this.** Set `task_names` to `optics`. The same steps now run on the endoscope, so look at
-# what the denoiser removes from ridge regression's first estimate.
+# **Try this.** Set `task_names` to `photos,optics`. That adds the endoscope, so look in the table
+# of scores whether the lead of Unrolled is larger or smaller there.
 
 # %% tags=["parameters"]
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had

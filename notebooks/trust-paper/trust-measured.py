@@ -130,7 +130,7 @@ else:
 # A *diffuser* is a rough piece of glass. Laser light that has passed through it arrives as
 # *speckle*, a grain in which every point of the object has a share everywhere. This is the global
 # scrambling that TRUST was made for. A **simulated** diffuser is a random matrix $A$ of complex
-# numbers, and the camera records the brightness $y = |Ax|^2$.
+# numbers, and $y = |Ax|^2$ is the brightness that the camera records.
 
 # %%
 digits = report.drawn_digits(4)[0][2:]
