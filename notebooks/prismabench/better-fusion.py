@@ -300,7 +300,7 @@ if pd.notna(safety.ripple.max()):
     report.table("ripple", safety, caption, higher_is_better=False, folded="Each pair")
 else:
     report.note("This run has no real pair, so nothing here tests safety.")
-pair = next(filter(report.may_picture, real), scene)
+pair = next(filter(report.may_picture, real if real.sources else ()), scene)
 cubes = {name: ps.fuse(pair, name, device=device) for name in [*OURS, "EXP", "MTF-GLP-FS"]}
 report.compare_cubes(cubes, pair, "{name}.", name=pair.name)
 

@@ -53,7 +53,7 @@ import numpy as np
 import pandas as pd
 import torch
 from illposed import plots, recovery, report
-from illposed.evidence import all_of
+from illposed.evidence import all_of, counted
 from torch.fft import irfft2, rfft2
 
 report.begin(seed)
@@ -269,10 +269,10 @@ report.figure(
 
 # %% tags=["evidence"]
 scores = pd.DataFrame({result.task.name: result.table.PSNR for result in results.values()})
-caption = f"PSNR in dB, with {repeats} training(s) of each network, so it can differ a little from "
-caption += "the other chapters'. The floor is the best trivial answer, and a dash was not run."
+caption = f"PSNR in dB, from {counted(repeats, 'training')} of each network, so it can differ from "
+caption += "other chapters'. The floor is the best trivial answer, and a dash was not run."
 report.table("scores", scores.rename_axis("method"), caption, best=dict.fromkeys(scores, True))
-report.describe_task(first, examples=0)
+report.describe_task(first)
 report.show_origin(*results.values())
 
 rivals = {kind: r.table.PSNR.drop(["Floor", "Unrolled"]).idxmax() for kind, r in results.items()}
@@ -397,8 +397,11 @@ report.claim(
 # ## What we found
 
 # %% tags=["opening"]
-caveat = "Unrolled needs a nearly linear instrument that does not change, and we designed it "
-report.sum_up_comparison(results[task_names[0]], "Unrolled", caveat + "on tasks like these.")
+caveat = "Unrolled needs a nearly linear instrument that does not change, and we designed it on "
+caveat += "tasks like these"
+if unclear := [kind for kind, rival in rivals.items() if not results[kind].lead("Unrolled", rival)]:
+    caveat += f"; it has no clear lead on {' or '.join(unclear)}"
+report.sum_up_comparison(results[task_names[0]], "Unrolled", caveat + ".")
 
 # %% [markdown]
 # **Read on.** [Monga and others](../references.md#Monga-2021) review unrolled networks.

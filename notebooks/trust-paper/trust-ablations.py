@@ -121,7 +121,7 @@ if (n := len(d)) >= 4:
 # - With *no attention* the layers stay, but no patch sees another.
 
 # %% tags=["bookkeeping"]
-report.describe_task(task, examples=0)
+report.describe_task(task)
 label = "**Our TRUST Table 2** and **TRUST Table 3.**"
 report.show_scores("ablations", result, label)
 

@@ -120,7 +120,7 @@ if photo_steps:
 budget = report.printed("trust", "experiments")["imagenet"]["at_least"]
 theirs = budget["training pairs"] * budget["epochs"]
 if photo_steps:
-    report.describe_task(photos, examples=0)
+    report.describe_task(photos)
     report.show_scores("scores", result)
     report.say(
         "Each network saw {seen:,} images. The paper's 50 epochs of 10,000 pairs are {theirs:,}, "

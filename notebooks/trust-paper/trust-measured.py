@@ -161,7 +161,7 @@ if glass:
 
 # %% tags=["bookkeeping"]
 if glass:
-    report.describe_task(glass[0], examples=0)
+    report.describe_task(glass[0])
     if is_pictured:
         report.show_estimates(result)
     else:

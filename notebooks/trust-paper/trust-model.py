@@ -89,7 +89,7 @@ def shape(tensor):
 
 
 report.show_network(network, y)
-report.describe_task(task, examples=0)
+report.describe_task(task)
 report.show_origin(result)
 
 # %% [markdown]

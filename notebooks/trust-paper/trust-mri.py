@@ -77,7 +77,7 @@ schedule = recovery.Schedule(steps, batch_size, learning_rate, encoder_rate, **t
 sampling = {"acceleration": acceleration, "centre_fraction": centre_fraction, "mask": mask}
 options = {"size": size, "pairs": pairs, "more_data": more_data, "data_seed": seed}
 task = recovery.standard_task("mri", data, **options, **sampling).with_noise(noise, seed)
-report.describe_task(task, examples=0)
+report.describe_task(task)
 shown = report.pictured(task)
 image = shown.test.x[shown.test.x[:64].mean(dim=(1, 2, 3)).argmax(), 0]  # a full slice
 columns = recovery.column_mask(image.shape[1], acceleration, centre_fraction, mask, seed)

@@ -99,7 +99,7 @@ if photons != training_photons and task.measure is not None:
     test = replace(task.test, y=measure(task.test.x, seed))
     said = f"Training had {training_photons:g} photons, and the test has {photons:g}."
     task = replace(task, test=test, measure=measure, notes=(*task.notes, said))
-report.describe_task(task, examples=0)
+report.describe_task(task)
 
 # %% [markdown]
 # ## Why is this hard to learn?

@@ -83,7 +83,7 @@ tasks = {n: task.with_noise(noise, seed) for n, task in tasks.items()}
 hardest = tasks[min(keep)]
 if hardest.measure is None:  # your own pairs: nothing is simulated
     tasks = {None: hardest}
-report.describe_task(hardest, examples=0)
+report.describe_task(hardest)
 
 # %% [markdown]
 # ## Can a formula learn the way back?

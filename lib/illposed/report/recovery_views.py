@@ -42,12 +42,11 @@ DIRECTIONS = HIGHER_IS_BETTER | {"FPR, %": False}
 _WIDTH = 142  # six pictures fill a row of the page
 
 
-def describe_task(task: Task, examples: int = 3) -> None:
-    """Say what a task's pairs are, and show some.
+def describe_task(task: Task) -> None:
+    """Say what a task's pairs are.
 
     Args:
         task: Any task.
-        examples: How many test pairs to show.
 
     Examples:
         >>> report.describe_task(task)
@@ -63,13 +62,6 @@ def describe_task(task: Task, examples: int = 3) -> None:
         ],
         notes=" ".join(task.notes),
     )
-    if not examples:
-        return
-    panels, task = [], pictured(task)
-    for y, x in zip(task.test.y[:examples], task.test.x, strict=False):
-        panels.append((plots.image(x, "target", (0, 1), width=_WIDTH), _measurement(task, y)))
-    caption = "**{name}**: test images, each above its measurement."
-    figure(panels, caption, taken_from=task, name=task.name)
 
 
 def show_scores(name: str, result: Comparison, label: str = "") -> None:
