@@ -12,7 +12,6 @@ from pathlib import Path
 import denoiser
 import fusion
 import networks
-import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -46,8 +45,7 @@ def main(wanted: list[str]) -> None:
         store_halved(unfinished, path)
         print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
     for name in networks.RECIPES:
-        is_affordable = name not in networks.NEED_A_GPU or torch.cuda.is_available()
-        if name in wanted or (not wanted and is_affordable):
+        if name in wanted or not wanted:
             networks.make(name)
 
 

@@ -105,7 +105,6 @@ RECIPES = {
         ],
     ),
 }
-NEED_A_GPU = ("pretraining",)  # without one, it is made only if named
 
 
 def store(fitting: Fitting, with_weights: bool, stand_in: Task | None = None) -> None:

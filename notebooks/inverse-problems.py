@@ -186,6 +186,8 @@ report.figure(
     "it dim and blurred.",
     taken_from=photos,
 )
+curve = quality.rename_axis("λ").to_frame("PSNR")
+report.figure(plots.lines(curve, "PSNR (dB)", logx=True), "The best λ lies between the two.")
 
 # %% [markdown]
 # We can choose the best $\lambda$ only because we have the true picture. In real use there is none,

@@ -192,14 +192,15 @@ def test_a_chapter_takes_own_methods_noise_and_pictures(name, file, monkeypatch)
     dense = partial(Dense, hidden=1)
     values["methods"] = [*values["methods"], dense, lambda training, validation: guess(training, 0)]
     names, outputs = run_here(chapter.path, values, monkeypatch)
-    table = names["result"].table
+    result = names["results"]["photos"] if name == "better-recovery" else names["result"]
+    table = result.table
     if "picture" in chapter.parameters:
-        assert re.search("10% of noise|the test has 10000", names["result"].task.notes[-1])
+        assert re.search("10% of noise|the test has 10000", result.task.notes[-1])
         assert sum("no method has seen" in text for text, _ in outputs) == 1 + ("cats" in names)
     yours = ["Net", "flat", "Dense(hidden=1)", "<lambda>"]
     assert [row for row in table.index if row in yours] == yours
     assert (table["seed spread"][yours[-2:]] > 0).all()
-    assert {"Net", "Dense(hidden=1)"} <= set(names["result"].curves())
+    assert {"Net", "Dense(hidden=1)"} <= set(result.curves())
 
 
 def test_a_function_gets_a_copy_of_its_own_pairs_and_of_no_others():
