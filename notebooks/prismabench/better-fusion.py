@@ -365,7 +365,7 @@ our_claim(
 # ```
 #
 # **Do not rely on it** if the cube is tiny, about 16×16 pixels or less, and the pair is also
-# cloudy, shifted or oddly blurred. It then has too little ground to measure the sensor on, and can
+# cloudy and shifted. It then has too little ground to measure the sensor on, and can
 # do worse than plain enlargement. It does not correct the leaning of tall buildings either. In
 # those cases, or if you need a well-known and very fast method, add `--method GSA`, and look at
 # both results.

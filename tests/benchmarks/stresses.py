@@ -31,7 +31,7 @@ def against_rivals(scene, rivals):
 
 
 def measure(scenes, seeds, align, fast):
-    classical = [name for name, method in ps.METHODS.items() if not method.is_network]
+    classical = [name for name, method in ps.METHODS.items() if not method.is_slow]
     rivals = [n for n in classical if n != "Consistent" and (ps.METHODS[n].streams or not fast)]
     rows = {}
     for source in ps.load_scenes(scenes, max_bands=34, tile=600).sources:

@@ -13,6 +13,7 @@ from illposed.pansharpening.methods import consistent
 from illposed.pansharpening.observation import observe
 from illposed.pansharpening.registration.calibration import calibration
 from illposed.pansharpening.studies.recommendation import Checker
+from illposed.pansharpening.studies.stress import Stress, stressed
 from scipy import fft, ndimage, stats
 
 
@@ -147,6 +148,18 @@ def test_a_calibration_that_fails_or_stops_at_a_bound_says_so(fields):
     for cause, scene in cases.items():
         assert cause in ps.fuse(scene, "Consistent", align=False).attrs["notes"][0]
     assert not calibration(observe(fields)).problem
+
+
+@pytest.mark.parametrize("tile", [60, None])
+@pytest.mark.parametrize("blur", [0, 0.5])
+def test_a_pan_that_sees_beyond_its_stated_range_does_not_mislead_the_calibration(tile, blur):
+    clean = ps.open_scene("indian-pines", max_bands=34, tile=tile)
+    scene = stressed(clean, Stress(blur=blur, leak=0.5))
+    found = calibration(observe(scene)).sensor
+    np.testing.assert_allclose(found.phase_at(6), clean.phase, atol=0.1)
+    # A Gaussian's gain falls with the square of its width.
+    assert found.mtf_gain == pytest.approx(0.3 ** (1 + blur) ** 2, rel=0.1)
+    assert error(scene, align=False) < min(error(scene, m, align=False) for m in ("EXP", "GSA"))
 
 
 def test_tiles_and_strips_leave_no_seams(monkeypatch):

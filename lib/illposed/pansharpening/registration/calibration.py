@@ -22,6 +22,8 @@ _GAINS = (0.005, 0.8)
 _MOST_UNEXPLAINED = 0.7
 _BEYOND_CHANCE = 6.0
 _NOISY = 0.22  # unexplained
+_NEGLIGIBLE = 0.001  # unexplained
+_BEYOND_RANGE = 3.0  # all bands explain a PAN this many times better only if it sees them
 _LEAST_NOISY_GAIN = 0.05
 _UNKNOWN = 0.1  # the unexplained share where none can be measured: that of a good real pair
 _STOPPED = "Calibration stopped at its limit, {}. Check the pair's ratio and registration."
@@ -71,6 +73,23 @@ def calibration(
 
 
 def _calibration(observation: Observation, view: Callable[[Tensor], Tensor]) -> Calibration:
+    """Bands beyond the PAN's stated range add noise, and may lie elsewhere. But if the PAN does
+    see them, a wrong blur and shift can make up for their absence.
+    """
+    bands = np.arange(len(observation.hs))
+    stated = bands[observation.bands_like_pan(observation.wavelengths)]
+    found = _fitted(observation, view, stated)
+    if len(stated) == len(bands) or not found.is_measured or found.unexplained < _NEGLIGIBLE:
+        return found
+    wider = _fitted(observation, view, bands)
+    if _BEYOND_RANGE * wider.unexplained > found.unexplained:
+        return found
+    return replace(wider, unexplained=found.unexplained)  # the pair is still not as stated
+
+
+def _fitted(
+    observation: Observation, view: Callable[[Tensor], Tensor], used: np.ndarray
+) -> Calibration:
     ratio, sensor = observation.ratio, observation.sensor
     rows, columns = _busiest_window(observation)
     fine = (slice(part.start * ratio, part.stop * ratio) for part in (rows, columns))
@@ -94,7 +113,7 @@ def _calibration(observation: Observation, view: Callable[[Tensor], Tensor]) -> 
         steps = np.diff(images, axis=-2)[..., down], np.diff(images, axis=-1)[..., across]
         return np.concatenate(steps, axis=-1)
 
-    bands = edges(hs[observation.bands_like_pan(observation.wavelengths)].double())
+    bands = edges(hs[used].double())
     _, sizes, basis = np.linalg.svd(bands, full_matrices=False)
     basis = basis[sizes > 1e-6 * sizes[0]][:components]
 
