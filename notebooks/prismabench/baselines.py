@@ -41,6 +41,7 @@ variable: str = ""  # the arrays' names in a file: CUBE, or CUBE,PAN, or CUBE,PA
 wavelengths: str = ""  # for a cube that states none {@wavelengths}
 sensor: str = ""  # for files that do not name theirs {@sensor}
 indices: list[str] = []  # your own indices to add, each as FILE.py:NAME {@index}
+reduced_only: list[str] = []  # further methods, which are too slow to run under FR {@fusion}
 retrain: bool = False  # train supervised networks on each scene, instead of using stored weights
 published: bool = False  # train on the published schedules instead, which takes hours
 scheduler: str = ""  # the address of a Dask scheduler; empty to compute here
@@ -196,14 +197,17 @@ report.figure(
 # chapter](metrics.ipynb) shows how those can mislead.
 
 # %% tags=["evidence"]
-listed = ps.find_methods(methods).values()
+entries, count = ps.find_methods([*methods, *reduced_only]), len(ps.find_methods(methods))
+listed, slow = list(entries.values()), list(entries)[count:]
 found = studies.run(
-    chosen, listed, [studies.scores, studies.curves], studies.PROTOCOLS,
+    chosen, listed[:count], [studies.scores, studies.curves], studies.PROTOCOLS,
     indices=indices, scheduler=scheduler, **running,
 )  # fmt: skip
 assert found.rows.D_lambda.dropna().between(-1e-4, 1).all()
-plain = studies.run(chosen, ["EXP"], conditions={"RR": studies.with_truth}, **running)
-shares = found.table("ERGAS").div(plain.table("ERGAS").EXP[found.scenes], axis=0)
+others = ["EXP", *listed[count:]]
+reduced = studies.run(chosen, others, conditions={"RR": studies.with_truth}, **running)
+errors = reduced.table("ERGAS").reindex(found.scenes)
+shares = found.table("ERGAS").join(errors.drop(columns="EXP")).div(errors.EXP, axis=0)
 
 
 def mean_ranks(results, names):
@@ -232,18 +236,20 @@ board = board.join(places[kind].filter(["rank by QNR", "rank by D_rho_PAN"]))
 board = board.join(found.summary().seconds).sort_values("error").rename_axis("method")
 
 # %% tags=["bookkeeping"]
-report.left_out(found.failures)
+report.left_out(found.failures | (reduced.failures if slow else {}))
 report.table(
     "leaderboard",
     board,
     "The error as a share of plain enlargement's, over {count}. A network that trains in this "
     "run gets {budget}. The ranks are means over the pairs with a {kind} PAN, where 1 is best. "
-    "{absent}",
+    "{slow}{absent}",
     digits=2,
     best={column: False for column in board if column.startswith(("error", "rank"))},
     count=counted(len(found.scenes), "scene"),
     budget=budget,
     kind=kind,
+    slow=f"Too slow for the real pairs at full size, and so not ranked: {', '.join(slow)}. "
+    * bool(slow),
     absent="Not in this run, but in the profile “thorough”: " + ", ".join(absent) + "."
     if (absent := [name for name in ps.METHODS if name not in board.index])
     else "",
@@ -288,8 +294,7 @@ if own := [
 
 # %% tags=["bookkeeping"]
 theirs = ["HySURE", "MF", "BT-H", "HSpeNet", "R-PNN", "rho-PNN"]
-entries, ran = ps.find_methods(methods), found["FR"].index
-finished = [name for name in board.index if (scene.name, name) in ran]
+finished = [name for name in board.index if (scene.name, name) in found["FR"].index]
 shown = [n for n in finished if n in (finished[0], *theirs, "EXP") or n not in ps.METHODS]
 viewed = scene
 if np.prod(scene.shape) * len(shown) > 2**28:  # too much to hold, so a part is fused again

@@ -9,8 +9,9 @@ chapters:
     methods: [
       HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
       MTF-GLP-HPM, MTF-GLP-HPM-R, SR-D, TV, HyperPNN, Hyper-DSNet, DHP-DARN, DIP-HyperKite, PCA-Z-PNN,
-      Regression, Consistent, Diffusion, ViT-head
+      Regression, Consistent, ViT-head
     ]
+    reduced_only: [Diffusion]  # it takes a quarter of an hour on 600×600 pixels
   rank-collapse:
     methods: [
       HySURE, MF, BT-H, HSpeNet, R-PNN, rho-PNN, EXP, GSA, BDSD-PC, PRACS, AWLP, MTF-GLP-FS,
