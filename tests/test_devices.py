@@ -9,7 +9,6 @@ from illposed import pansharpening as ps
 from illposed import recovery
 from illposed._core import devices
 from illposed.pansharpening import studies
-from illposed.pansharpening.methods.networks import run
 from illposed.recovery.networks.frame import shrink
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -20,7 +19,7 @@ SMALL = recovery.Design(4, 1, 32)
 def gpu(monkeypatch):
     """Within it, `mps` exists. Code that drops its `device` for the default fails."""
     monkeypatch.setattr(torch.mps, "is_available", lambda: True)
-    monkeypatch.setattr(run, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
     monkeypatch.setattr(devices, "NAMES", ("cpu", "mps"))
     return PretendGPU()
 

@@ -67,6 +67,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def fast_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """A context in which networks compute in bfloat16, where that is native."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))
+
+
 def allocate(shape: Sequence[int], device: torch.device) -> Tensor:
     """An uninitialised float32 tensor.
 

@@ -149,7 +149,9 @@ def train(
             batch = Patch(
                 *(torch.stack(each).to(target) for each in zip(*map(draw, own), strict=True))
             )
-            fused = shared(batch.smooth, batch.guide) * batch.scale + batch.offset
+            with devices.fast_precision(target):
+                fused = shared(batch.smooth, batch.guide)
+            fused = fused * batch.scale + batch.offset
             value = torch.stack([term(fused, batch, first) for term in terms]).sum()
             team.backward(value)
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)

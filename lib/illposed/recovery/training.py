@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from illposed._core.devices import exact_float32, has_bfloat16
+from illposed._core.devices import exact_float32, fast_precision
 from illposed._core.errors import InputError, unknown
 from illposed._core.progress import track
 from illposed._core.seeds import seed_all, seeded
@@ -202,12 +202,11 @@ def _step(
     count: int,
 ) -> Callable[[Tensor, Tensor], Tensor]:
     """A function that learns from one batch, in parts of `count` pairs, and returns its loss."""
-    mixed = schedule.mixed_precision and has_bfloat16(device)
 
     def take(y: Tensor, x: Tensor) -> Tensor:
         total = torch.zeros((), device=device)
         for measured, target in zip(y.split(count), x.split(count), strict=True):
-            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+            with fast_precision(device, schedule.mixed_precision):
                 estimate = model(measured.to(device, non_blocking=True))
             target = target.to(device, non_blocking=True)
             loss = loss_of(estimate.float(), target, schedule.loss, schedule.loss_weight)

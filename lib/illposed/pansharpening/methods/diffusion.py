@@ -12,6 +12,7 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
+from illposed._core.devices import fast_precision
 from illposed._core.errors import InputError
 from illposed._core.progress import track
 from illposed._core.solving import conjugate_gradients
@@ -69,7 +70,8 @@ def diffusion(
     for sigma in track(sigmas.tolist(), "Diffusion: noise levels"):
         if prior:
             noise = torch.randn(picture.shape, generator=random).to(picture)
-            picture = denoise(picture + sigma * noise, sigma, model)
+            with fast_precision(picture.device):
+                picture = denoise(picture + sigma * noise, sigma, model)
         picture = agreeing(picture, sigma)
     mixtures = _regression(hs - mean, coarse, valid)
     return observation.interpolate().add_(torch.tensordot(mixtures, picture - smooth, 1))

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from illposed._core import atomic
 from illposed._core.atomic import write_bytes
-from illposed._core.devices import has_bfloat16
+from illposed._core.devices import fast_precision
 from illposed._core.errors import InputError
 from illposed._core.progress import track
 from illposed.pansharpening.observation import Fusion, Observation
@@ -148,8 +148,7 @@ class Run:
 
     def precision(self) -> torch.autocast:
         """bfloat16 where the hardware has it. Uncentred, published inputs need float32."""
-        fast = not self.published and has_bfloat16(self.device)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=fast)
+        return fast_precision(self.device, not self.published)
 
     def draw(self, limit: int, count: int = 1) -> list[int]:
         """Random integers below `limit`, drawn on the host so that no device is waited for."""
