@@ -104,7 +104,8 @@ def test_the_packages_weights_fit_their_network(path):
 
 
 def cells_of(chapter, *marks):
-    """The variables after the cells that hold any of these marks, as they stand."""
+    """The variables after the parameters, the set-up and the cells that hold these marks."""
+    marks = 'parameters"]', "report.begin", *marks
     text, space = next(bundled("notebooks").rglob(f"{chapter}.py")).read_text("utf-8"), {}
     for cell in text.split("\n# %%"):
         if any(mark in cell for mark in marks):
@@ -121,8 +122,7 @@ def recipes(monkeypatch):
 
 def test_the_packages_weights_still_give_their_stored_scores(recipes, monkeypatch):
     monkeypatch.setattr("illposed.recovery.fitting.train", None)
-    marks = "repeats: int", "report.begin", "def random_matrix", "def task_of"
-    space = cells_of("hallucination", *marks)
+    space = cells_of("hallucination", "def random_matrix", "def task_of")
     assert torch.allclose(recipes["16-projections"].task().test.y, space["result"].task.test.y)
     result = space["result"]
     assert set(result.stored) == set(space["methods"])
@@ -154,7 +154,7 @@ def test_the_packages_unrolled_still_beats_ridge_on_other_photographs(recipes, m
     ],
 )
 def test_a_chapters_defaults_ask_only_for_stored_trainings(chapter, recipe):
-    space = cells_of(chapter, "repeats: int", "report.begin")
+    space = cells_of(chapter)
     whole = recovery.Entry("TRUST-literal", space["design"], space["schedule"])
     rows = recovery.entries(space.get("methods", []), whole.design, whole.schedule, True)
     rows |= {"whole": whole} | recovery.ablated(whole, space.get("changes", []))

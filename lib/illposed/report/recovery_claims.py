@@ -16,7 +16,7 @@ _ANSWERS = {True: "Yes", False: "No", None: "This run cannot tell", TOO_SMALL: "
 _FORMS = {
     "PSNR": ("+.2f", " dB"),
     "SSIM": ("+.3f", " in SSIM"),
-    "FPR": ("+.2%", " more pixels invented"),
+    "FPR": ("+.2%", " in invented pixels"),
 }
 
 
