@@ -193,7 +193,7 @@ report.figure(
 #
 # The real pairs are also fused as they are ([FR](../terms.md#FR)), and scored by
 # [QNR](../terms.md#QNR) and the paper's
-# [$D_\rho^{\mathrm{PAN}}$](../terms.md#Correlation-distortion), which need no truth. [The last
+# [$D_\rho^{\mathrm{PAN}}$](../terms.md#Correlation-distortion), which need no truth. [The previous
 # chapter](metrics.ipynb) shows how those can mislead.
 
 # %% tags=["evidence"]

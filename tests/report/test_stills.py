@@ -91,3 +91,9 @@ def test_a_picture_keeps_a_readers_options(options, is_live):
     picture = plots.image(np.arange(1.0, 5).reshape(2, 2)).opts(**options)
     assert ("data-root" in embed(picture)) == is_live
     assert "data-root" not in embed(plots.image(np.ones((3, 2, 2))))
+
+
+def test_a_long_name_on_a_radar_breaks_at_its_hyphen():
+    merit = pd.DataFrame([[1, 0.5, 0]], ["GSA"], ["landsat7-city", "paris", "a-b-c"])
+    names = plots.radar(merit).Labels.I["text"]
+    assert list(names) == ["landsat7-\ncity", "paris", "a-\nb-c"]

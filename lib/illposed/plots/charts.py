@@ -212,14 +212,13 @@ def radar(merit: pd.DataFrame, title: str = "") -> hv.Overlay:
         layers.append(
             outline.opts(color=colour, line_width=2, tools=["hover"], hover_tooltips=tips)
         )
-    places = spokes * [1.24, 1.14]
+    places = spokes * [1.32, 1.16]
+    names = [spelled(name).replace("-", "-\n", 1) for name in merit]  # narrow, to clear the web
     layers.append(
-        hv.Labels((*places.T, list(map(spelled, merit.columns))), vdims="text").opts(
-            text_font_size="11px", text_color=INK
-        )
+        hv.Labels((*places.T, names), vdims="text").opts(text_font_size="11px", text_color=INK)
     )
     size = {"responsive": False, "height": None, "frame_width": 330, "frame_height": 270}
-    limits = {"xlim": (-1.6, 1.6), "ylim": (-1.3, 1.3), "xaxis": None, "yaxis": None}
+    limits = {"xlim": (-1.65, 1.65), "ylim": (-1.35, 1.35), "xaxis": None, "yaxis": None}
     return hv.Overlay(layers).opts(**chart_options(title) | size | limits, legend_position="bottom")
 
 
