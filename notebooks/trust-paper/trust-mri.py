@@ -108,7 +108,8 @@ report.figure(
 # across the whole width, and together they make the ghosts.
 #
 # Open brain scans hold only finished images, which is why we simulate their k-space. Real k-space
-# also holds noise, and its image has a *phase*, an angle at every pixel.
+# also holds noise, and its image has a *phase*, an angle at every pixel. The simulation above has
+# neither, but one open slice from a real scanner shows both.
 
 # %% tags=["bookkeeping"]
 if (measured := recovery.real_kspace() if more_data else None) is None:
@@ -135,7 +136,9 @@ else:
 # [U-Net](../terms.md#U-Net), [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer)
 # and the paper's [TRUST-literal](../terms.md#TRUST-literal). The scores are
 # [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM). The measurement is already a picture, so
-# handing it back unchanged already scores well. That is the [floor](../terms.md#Floor).
+# handing it back unchanged already scores well. That is the [floor](../terms.md#Floor). A longer
+# run adds [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers that look for the
+# simplest picture that fits the measurement.
 #
 # The ghosts are detail at the scale of a pixel. U-Net hands single pixels from its input to its
 # output, while TRUST hands on only summaries of 16×16 pixels. So this task favours U-Net.

@@ -140,7 +140,9 @@ report.figure(
 # [Restormer](../terms.md#Restormer) and the paper's [TRUST-literal](../terms.md#TRUST-literal) have
 # and [U-Net](../terms.md#U-Net) lacks. It also suits [ridge
 # regression](../terms.md#Ridge-regression), which here learns one large matrix for the whole image.
-# The scores are [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM).
+# A longer run adds [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers that look for
+# the simplest picture that fits the measurement. The scores are [PSNR](../terms.md#PSNR) and
+# [SSIM](../terms.md#SSIM).
 
 # %% tags=["evidence"]
 rows = recovery.tuned(

@@ -167,8 +167,10 @@ report.show_row(shown, priors, caption, with_measurement=True)
 # U-Net is a convolutional network, and TransUNet and Restormer add
 # [attention](../terms.md#Attention) to one. [TRUST-literal](../terms.md#TRUST-literal) is the
 # paper's network. *Patch-MLP* is our control: a plain network that sees one whole patch at a time.
-# The scores are [PSNR](../terms.md#PSNR), [SSIM](../terms.md#SSIM), which compares local patterns,
-# and [FPR](../terms.md#FPR), the share of pixels that are invented.
+# A longer run adds the sparse solvers: [FISTA](../terms.md#FISTA) is a faster ISTA, and
+# *Dictionary* is OMP with patterns that it learns from the training pictures. The scores are
+# [PSNR](../terms.md#PSNR), [SSIM](../terms.md#SSIM), which compares local patterns, and
+# [FPR](../terms.md#FPR), the share of pixels that are invented.
 #
 # Look at the colours too. Our small U-Net and TransUNet draw green as olive or brown, which lowers
 # their scores.
