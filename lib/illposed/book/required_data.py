@@ -34,6 +34,10 @@ def needed(chapter: Chapter, values: dict[str, Any]) -> list[str]:
         for item in _with_rule(chapter, values, "@scenes", "@data")
         for name in manifest.expand(item)
     ]
+    if values.get("label_map") == "":  # the chapter then reads the scenes' own labels
+        from illposed.datasets.open_scenes import OPEN_LABELS  # slow to import
+
+        names += [OPEN_LABELS[name][0] for name in names if name in OPEN_LABELS]
     tasks = _with_rule(chapter, values, "@task") + _BY_DEFAULT.get(chapter.name, [])
     tasks += ["photos"] if values.get("simulated") else []
     tasks = tasks[1:] if values.get("data") else tasks
