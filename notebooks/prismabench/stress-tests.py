@@ -246,7 +246,8 @@ report.table("runs", runs, higher_is_better=ways, folded="Every scene, flaw and 
 # Let the run without flaws play the benchmark, and the flawed one the real world. Unlike in the
 # real world, we know the truth in both. The [rank correlation](../terms.md#Rank-correlation)
 # between the two orders is 1 if the benchmark predicts perfectly. Below 0.9, we say that leads were
-# lost.
+# lost. When we ask who wins, we leave out our own `Consistent`: it measures such flaws, and the
+# paper's warning is about methods that do not.
 
 # %% tags=["evidence"]
 REORDERED = 0.9
@@ -254,7 +255,8 @@ to_error = {kind: agreement(calm, table(kind)) for kind in kinds}
 axis = "rank correlation between the methods' errors without and with the flaw"
 report.effects("gap", to_error, axis, "Left of the line, leads are lost.", threshold=REORDERED)
 
-kept, price = to_error["all four"], regret_of(calm, table("all four"))
+rivals = [name for name in entries if name != "Consistent"]
+kept, price = to_error["all four"], regret_of(calm[rivals], table("all four")[rivals])
 met = table("all four").dropna(axis=1, how="all").columns
 basis = {"ours": "It needs three methods whose scores differ.", "evidence": "none"}
 if len(judged := rhos(calm, table("all four")).dropna().index):
@@ -292,8 +294,9 @@ report.sum_up(
     "the ideal order is {rho:.2f}, where 1 would be the same order and 0 no relation.",
     "Of those four, the {worst} hurts most, and multiplies the median method's error by "
     "{factor:.1f}.",
-    "The winner changes on {changed} of {sites}, though the flaws are simulated, at sizes that "
-    "we chose.",
+    "{aside} winner changes on {changed} of {sites}, though the flaws are simulated, at sizes "
+    "that we chose.",
+    aside="Leaving out our own method, the" if "Consistent" in entries else "The",
     verdict=verdicts.get(kept.below(REORDERED), f"On the {counted(len(kept), 'site')} of this run"),
     rho=kept.mean,
     worst=singles.idxmax() if len(singles) else None,
