@@ -65,7 +65,7 @@ chapters:
 # On one CPU core, after `make models`, in the book's order. The others are brief, or reuse these results.
 core_hours:
   baselines: 2.8
-  stress-tests: 0.2
+  stress-tests: 0.1
   better-fusion: 0.1
-  modern-methods: 0.9
-  better-recovery: 0.3
+  modern-methods: 0.4
+  better-recovery: 0.2
