@@ -147,11 +147,10 @@ def test_missing_data_are_reported_before_any_chapter_starts(tmp_path, command, 
 
 def test_the_data_that_are_checked_are_those_that_the_edition_read():
     ran = json.loads((bundled("reports") / "edition" / "run.json").read_bytes())["chapters"]
-    del ran["trust-ablations"], ran["trust-full-size"]  # the edition has them on other tasks
     values = settings.resolve(
         chapters.bundled_chapters(), settings.load_profile("thorough"), None, {}
     )
-    for chapter, own in ((c, own) for c, own in values.items() if c.name in ran):
+    for chapter, own in values.items():
         known = required_data.manifest.datasets()
         read = {name for name in ran[chapter.name]["data"] if not known[name].optional}
         spare = {"free-photos", *required_data.OPEN_DATA["mri"]}  # for pictures; or without IXI

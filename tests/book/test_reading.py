@@ -30,7 +30,8 @@ def test_without_scripts_a_chapter_is_whole(viewport):
     with new_page(offline=True, java_script_enabled=False, viewport=viewport) as page:
         page.goto(address("metrics"))
         assert page.locator("math:visible").count() > 20
-        assert page.locator(".ip-still img:visible").count() > 15
+        figures = page.locator("figure:visible")
+        assert figures.count() == figures.filter(has=page.locator("img:visible")).count() > 5
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         assert not page.locator("button:visible, input:visible").count()
@@ -96,7 +97,7 @@ def test_a_table_sorts_best_first_keeps_its_names_and_downloads():
 def test_the_notebook_downloads_with_the_parameters_of_the_run():
     with new_page(offline=True, java_script_enabled=False) as page:
         page.goto(address("metrics"))
-        assert page.inner_text(".command") == "illposed run metrics --profile thorough"
+        assert "illposed run metrics --profile thorough" in page.text_content(".provenance")
         with page.expect_download() as download:
             page.get_by_role("link", name="the notebook").click()
         assert download.value.suggested_filename == "metrics.ipynb"
@@ -121,7 +122,7 @@ def test_the_theme_and_the_folded_code_follow_the_reader():
         assert not page.locator("details.main[open]").count()
 
 
-@pytest.mark.parametrize("name", ["baselines", "trust-model", "trust-photos"])
+@pytest.mark.parametrize("name", ["baselines", "better-recovery", "trust-photos"])
 def test_on_paper_nothing_lies_beyond_the_margin(name):
     sheet = {"width": 703, "height": 1000}  # A4, less its margins
     with new_page(offline=True, viewport=sheet) as page:

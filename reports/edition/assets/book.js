@@ -3,7 +3,6 @@ const root = document.documentElement;
 document.getElementById("theme").addEventListener("click", () => {
   root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
   choices.set("theme", root.dataset.theme);
-  for (const figure of document.querySelectorAll("ip-live")) figure.recolour();
 });
 
 const fold = document.getElementById("fold");
@@ -32,9 +31,9 @@ const loadScript = (attributes) =>
 
 // From Bokeh's own host, checked by its hash; or else from a quick run beside the edition.
 const published = JSON.parse(document.querySelector("meta[name=bokeh]")?.content ?? "[]");
-if (published.length && document.querySelector("ip-live")) {
+if (published.length && document.querySelector("[data-root]")) {
   const loadAll = async (scripts) => { for (const script of scripts) await loadScript(script); };
   loadAll(published.map((script) => ({ crossOrigin: "anonymous", ...script })))
     .catch(() => loadAll(["bokeh", "bokeh-widgets"].map((name) => ({ src: `../quick/assets/${name}.min.js` }))))
-    .catch(() => {}); // the still pictures stay
+    .catch(() => {}); // the still charts stay
 }

@@ -1,11 +1,11 @@
-// <ip-live>: still pictures that become Bokeh's figures, once its scripts are there.
+// <ip-live>: a figure's slider and zoom. Its still charts become Bokeh's, once those scripts are there.
 if (!customElements.get("ip-live")) {
   // The edition keeps the data in a file beside its page.
   window.illposedUnpack = ({ dataset }) => {
     const bytes = Uint8Array.from(atob(dataset.packed ?? illposedHeld[dataset.held]), (c) => c.charCodeAt(0));
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
   };
-  // It keeps a figure's images apart too, as the steps from pixel to pixel: see `book/pixels.py`.
+  // Editions of version 2 hold Bokeh's images apart too, as the steps from pixel to pixel.
   const restorePixels = async (data) => {
     const content = await illposedUnpack({ dataset: { held: data.heldPixels } }).arrayBuffer();
     const levels = new Uint32Array(content, 0, data.levels), steps = new Uint8Array(content, 4 * data.levels);
@@ -42,10 +42,31 @@ if (!customElements.get("ip-live")) {
   };
 
   customElements.define("ip-live", class extends HTMLElement {
-    async connectedCallback() {
-      if (this.documents) return;
-      this.documents = documentsOf(this);
-      const [documents] = await Promise.all([this.documents, bokeh]);
+    connectedCallback() {
+      if (this.isStarted) return;
+      this.isStarted = true;
+      this.querySelector(".ip-steps input")?.addEventListener("input", ({ target }) => this.step(target));
+      this.addEventListener("click", (event) => this.aim(event) && this.classList.toggle("is-zoomed"));
+      this.addEventListener("mousemove", (event) => this.aim(event));
+      if (this.querySelector("[data-root]")) this.embedCharts();
+    }
+
+    step(slider) {
+      for (const frames of this.querySelectorAll(".ip-frames")) {
+        [...frames.children].forEach((frame, n) => (frame.hidden = n !== slider.valueAsNumber));
+      }
+      slider.ariaValueText = this.querySelector(".ip-steps output").value = JSON.parse(slider.dataset.names)[slider.value];
+    }
+
+    // All of a figure's pictures zoom in on the spot that the pointer is at.
+    aim({ target, clientX, clientY }) {
+      const box = target.closest(".ip-picture span")?.getBoundingClientRect();
+      if (box) this.style.setProperty("--spot", `${(100 * (clientX - box.x)) / box.width}% ${(100 * (clientY - box.y)) / box.height}%`);
+      return box;
+    }
+
+    async embedCharts() {
+      const [documents] = await Promise.all([documentsOf(this), bokeh]);
       const roots = {};
       for (const holder of this.querySelectorAll("[data-root]")) {
         const root = (roots[holder.dataset.root] = holder.appendChild(document.createElement("div")));
@@ -57,21 +78,10 @@ if (!customElements.get("ip-live")) {
       const item = { docid: Object.keys(documents)[0], roots, root_ids: Object.keys(roots) };
       try {
         const [views] = await Bokeh.embed.embed_items(documents, [item]);
-        this.pictures = [...views].filter((view) => view.el.closest(".ip-picture")).map((view) => view.model);
-        this.recolour();
         for (const view of views) if (view.el.closest(".ip-chart")) fitLegend(view);
       } catch (error) {
         this.classList.remove("is-live");
         throw error;
-      }
-    }
-
-    // A chart is inverted for a dark theme. A picture must not be, so only its lettering changes.
-    recolour() {
-      const ink = getComputedStyle(this).color;
-      for (const plot of this.pictures ?? []) {
-        if (plot.title) plot.title.text_color = ink;
-        for (const bar of plot.right ?? []) bar.setv({ major_label_text_color: ink, background_fill_color: null });
       }
     }
   });

@@ -4,17 +4,22 @@ const form = document.querySelector("form[role=search]");
 if (form) {
   const [input, found] = form.children;
   const pages = [...document.querySelectorAll(".menu > a")].map((link) => link.getAttribute("href"));
-  const plain = (text) => text.toLowerCase().replaceAll("_", "").replace(/ρ/g, "rho").replace(/λ/g, "lambda").normalize("NFKC");
+  // "Fig. 6" and "figure 6" are one spelling, and so are D_rho_PAN and D_ρ^PAN.
+  const plain = (text) =>
+    text.toLowerCase().normalize("NFKC").replace(/[_^{}]/g, "").replace(/ρ/g, "rho").replace(/λ/g, "lambda")
+      .replace(/\b(?:(fig)(?:ure)?|(eq)(?:uation|n)?|(table))s?\.? *\(?((?:a\.?)?\d+)\)?/g, (_, a, b, c, number) => `${a ?? b ?? c}#${number.replace(".", "")}#`);
   let loaded;
   const load = () => (loaded ??= Promise.allSettled(pages.map((page) => loadScript({ src: `search/${page}.js` }))));
 
+  // A heading counts most, and most of all in the glossary and the map of the papers.
   const hits = (words) =>
     illposedIndex.flatMap(([page, title, sections]) =>
       sections.flatMap(([anchor, heading, text]) => {
         const [head, all] = [plain(heading || title), plain(`${heading || title} ${text}`)];
         if (!words.every((word) => all.includes(word))) return [];
         const weight = (word) => 10 * head.includes(word) + Math.min(5, all.split(word).length - 1);
-        const score = words.reduce((sum, word) => sum + weight(word), 20 * (head === words.join(" ")));
+        const bonus = 20 * (head === words.join(" ")) + 10 * page.endsWith(".md.html") * words.every((word) => head.includes(word));
+        const score = words.reduce((sum, word) => sum + weight(word), bonus);
         return [{ address: encodeURIComponent(page) + (anchor && `#${anchor}`), title, heading, text, score }];
       }),
     );
