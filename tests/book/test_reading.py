@@ -30,7 +30,7 @@ def test_without_scripts_a_chapter_is_whole(viewport):
     with new_page(offline=True, java_script_enabled=False, viewport=viewport) as page:
         page.goto(address("metrics"))
         assert page.locator("math:visible").count() > 20
-        figures = page.locator("figure:visible")
+        figures = page.locator("figure:not(.ip-table):visible")
         assert figures.count() == figures.filter(has=page.locator("img:visible")).count() > 5
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
@@ -94,7 +94,7 @@ def test_a_table_sorts_best_first_keeps_its_names_and_downloads():
             assert download.value.path().read_text("utf-8").startswith(start)
 
 
-def test_the_notebook_downloads_with_the_parameters_of_the_run():
+def test_the_notebook_downloads_with_the_quick_defaults():
     with new_page(offline=True, java_script_enabled=False) as page:
         page.goto(address("metrics"))
         assert "illposed run metrics --profile thorough" in page.text_content(".provenance")
@@ -103,7 +103,9 @@ def test_the_notebook_downloads_with_the_parameters_of_the_run():
         assert download.value.suggested_filename == "metrics.ipynb"
         notebook = nbformat.read(download.value.path(), 4)
     nbformat.validate(notebook)
-    assert any('scenes = ["sites", "pairs"]' in cell.source for cell in notebook.cells)
+    first = next(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assert 'scenes: list[str] = ["indian-pines"' in first
+    assert not any('["sites", "pairs"]' in cell.source for cell in notebook.cells)
 
 
 def test_the_theme_and_the_folded_code_follow_the_reader():

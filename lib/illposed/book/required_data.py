@@ -21,10 +21,7 @@ _BY_DEFAULT = {
     "trust-model": ["optics"],
     "trust-optics": ["optics"],
 }
-_ALWAYS = {
-    "trust-full-size": ["photos"],
-    "better-recovery": ["photos", "mri"],
-}
+_ALWAYS = {"better-recovery": ["photos", "mri"]}
 
 
 def needed(chapter: Chapter, values: dict[str, Any]) -> list[str]:
@@ -39,7 +36,7 @@ def needed(chapter: Chapter, values: dict[str, Any]) -> list[str]:
 
         names += [OPEN_LABELS[name][0] for name in names if name in OPEN_LABELS]
     tasks = _with_rule(chapter, values, "@task") + _BY_DEFAULT.get(chapter.name, [])
-    tasks += ["photos"] if values.get("simulated") else []
+    tasks += ["photos"] if values.get("simulated") or values.get("photo_steps") else []
     tasks = tasks[1:] if values.get("data") else tasks
     names += [name for task in tasks + _ALWAYS.get(chapter.name, []) for name in OPEN_DATA[task]]
     known = manifest.datasets()
