@@ -330,6 +330,7 @@ if kspace_steps:  # the same measurements in two forms, with a smooth random pha
 # So a model measures each estimate again with $\hat A$, and compares that with $y$. It flags a
 # measurement that fits worse than its validation pairs did, or that looks unlike them. It also
 # predicts a bound for each pixel's error, from the local contrast. We test both checks.
+# A dash in the table means that we have no second instrument of that kind.
 
 # %% tags=["evidence"]
 another = recovery.lensless(recovery.caustic(camera_side, seed + 1), 2 * side)

@@ -84,10 +84,25 @@ Y = X @ A.double()
 W = torch.linalg.solve(Y.T @ Y + 0.01 * torch.eye(109), Y.T @ X).float()
 
 cat = blocks_of("chelsea", 33)
-simulation = {"the scene": cat, "recovered": cat @ A @ W}
-simulation = {k: recovery.from_blocks(v, (8, 8), (1, 264, 264))[0] for k, v in simulation.items()}
-if is_pictured and not simulated:  # else it opens the page
-    report.figure(plots.images(simulation, (0, 1)), "A simulation.", taken_from="free-photos")
+recovered = cat @ A @ W
+
+
+# %% tags=["bookkeeping"]
+def three_steps(x, y, estimate):
+    return [
+        plots.image(x, "the object", (0, 1), width=230),
+        plots.image(y, "what is measured", width=230),
+        plots.image(estimate, "recovered by a linear formula", (0, 1), width=230),
+    ]
+
+
+def tiled(rows, side):
+    """The first numbers of each of the 64 rows as a square, in the place of its block."""
+    return recovery.from_blocks(rows.flatten(1)[:64, : side**2], (8, 8), (1, 8 * side, 8 * side))[0]
+
+
+simulated_camera = three_steps(tiled(cat, 33), tiled(cat @ A, 10), tiled(recovered, 33))
+report.figure(simulated_camera, "**A simulation** of the block camera.", taken_from="free-photos")
 
 # %% [markdown]
 # The real camera recorded only six pictures. Blocks of one picture resemble each other, so a fair
@@ -133,15 +148,18 @@ else:
 # numbers, and $y = |Ax|^2$ is the brightness that the camera records.
 
 # %%
-digits = report.drawn_digits(4)[0][2:]
+digits = report.drawn_digits(200)[0].flatten(1)  # (digit, pixel)
 scatter = torch.randn(28 * 28, 64 * 64, dtype=torch.complex64)
-speckle = (digits.flatten(1).to(scatter.dtype) @ scatter).abs().square().view(-1, 64, 64)
+speckle = (digits.to(scatter.dtype) @ scatter).abs().square()
+way_back = torch.linalg.pinv(speckle[10:]) @ digits[10:]  # learnt without the first ten
 
-panels = [
-    [plots.image(x, "x"), plots.image(y, "its speckle y")]
-    for x, y in zip(digits, speckle, strict=True)
+# %% tags=["bookkeeping"]
+simulated_glass = [
+    three_steps(x.view(28, 28), y.view(64, 64), (y @ way_back).view(28, 28))
+    for x, y in zip(digits[2:4], speckle[2:4], strict=True)
 ]
-report.figure([*panels[0], *panels[1]], "A simulation, on printed digits.", taken_from=[])
+ON_PRINT = "**A simulation** of ground glass, on printed digits, which are easier than handwriting."
+report.figure(simulated_glass[0], ON_PRINT, taken_from=[])
 
 # %% [markdown]
 # Cheng Zheng (2021) recorded 600 handwritten digits through each of two real diffusers. With
@@ -240,22 +258,17 @@ if glass:
 # ## What we found
 
 # %% tags=["opening"]
-if rounds and is_pictured and not simulated:
-    scene, numbers, recovered = whole["target"][0], blocks.task.test.y[:64], whole["Ridge"][0]
-    caption, origin = "**Real light**, through the block camera.", "block-camera"
+is_real = is_pictured and not simulated
+if glass and is_real:
+    panels = three_steps(glass[0].test.x[0], glass[0].test.y[0], result.estimates["Ridge"][0])
+    report.figure(panels, "**Real light**, through ground glass.", taken_from=glass[0])
+elif glass:
+    report.figure(simulated_glass[1], ON_PRINT, taken_from=[])
+elif rounds and is_real:
+    panels = three_steps(whole["target"][0], tiled(blocks.task.test.y, 10), whole["Ridge"][0])
+    report.figure(panels, "**Real light**, through the block camera.", taken_from="block-camera")
 else:
-    scene, numbers, recovered = simulation["the scene"], cat @ A, simulation["recovered"]
-    caption, origin = "**A simulation** of the block camera.", "free-photos"
-numbers = numbers.flatten(1)[:, :100]  # as a square, for each block
-report.figure(
-    [
-        plots.image(scene, "the scene", (0, 1), width=264),
-        plots.image(recovery.from_blocks(numbers, (8, 8), (1, 80, 80))[0], "measured", width=264),
-        plots.image(recovered, "recovered by ridge regression", (0, 1), width=264),
-    ],
-    caption,
-    taken_from=origin,
-)
+    report.figure(simulated_camera, "**A simulation** of the camera.", taken_from="free-photos")
 camera = blocks.table.PSNR if rounds else pd.Series()
 behind = result.table.PSNR if glass else pd.Series()
 report.sum_up(

@@ -145,6 +145,15 @@ def test_missing_data_are_reported_before_any_chapter_starts(tmp_path, command, 
     assert asked[0]["local_files_only"] and len(asked[0]["revision"]) == 40
 
 
+def test_a_readers_parameters_ask_for_no_data_by_their_names(tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        '# %% tags=["parameters"]\nscenes: list[str] = ["indian-pines"]  # where {@scenes}\n'
+        'simulated: bool = True  # a\nphoto_steps: int = 5  # b\nlabel_map: str = ""  # c\n'
+    )
+    values = {"scenes": ["indian-pines"], "simulated": True, "photo_steps": 5, "label_map": ""}
+    assert required_data.needed(chapters.Chapter(path), values) == ["indian-pines"]
+
+
 def test_the_data_that_are_checked_are_those_that_the_edition_read():
     ran = json.loads((bundled("reports") / "edition" / "run.json").read_bytes())["chapters"]
     values = settings.resolve(

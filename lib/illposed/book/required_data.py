@@ -22,6 +22,9 @@ _BY_DEFAULT = {
     "trust-optics": ["optics"],
 }
 _ALWAYS = {"better-recovery": ["photos", "mri"]}
+# Those that load photographs if this parameter is set, and those that read the scenes' own labels.
+_PHOTOS_IF = {"trust-measured": "simulated", "trust-full-size": "photo_steps"}
+_WITH_LABELS = ("downstream", "compare")
 
 
 def needed(chapter: Chapter, values: dict[str, Any]) -> list[str]:
@@ -31,12 +34,12 @@ def needed(chapter: Chapter, values: dict[str, Any]) -> list[str]:
         for item in _with_rule(chapter, values, "@scenes", "@data")
         for name in manifest.expand(item)
     ]
-    if values.get("label_map") == "":  # the chapter then reads the scenes' own labels
+    if chapter.name in _WITH_LABELS and not values.get("label_map"):
         from illposed.datasets.open_scenes import OPEN_LABELS  # slow to import
 
         names += [OPEN_LABELS[name][0] for name in names if name in OPEN_LABELS]
     tasks = _with_rule(chapter, values, "@task") + _BY_DEFAULT.get(chapter.name, [])
-    tasks += ["photos"] if values.get("simulated") or values.get("photo_steps") else []
+    tasks += ["photos"] if values.get(_PHOTOS_IF.get(chapter.name, "")) else []
     tasks = tasks[1:] if values.get("data") else tasks
     names += [name for task in tasks + _ALWAYS.get(chapter.name, []) for name in OPEN_DATA[task]]
     known = manifest.datasets()
