@@ -120,8 +120,10 @@ report.figure(
 # space](terms.md#Null-space)* of $A$. Add any of them to the scene, and the instrument reports
 # exactly the same numbers.
 #
-# The rows of this $A$ have length 1 and are at right angles, so $A^\top A x$ is the part of $x$
-# that the instrument sees. We keep that part, and take all the rest from another picture.
+# Each row of this $A$ is a pattern, and $Ax$ says how much of each the picture holds. The patterns
+# have length 1 and are at right angles, so adding them up in those amounts, which is $A^\top A x$,
+# gives the part of $x$ that the instrument sees. We keep that part, and take all the rest from
+# another picture.
 
 
 # %%
@@ -154,8 +156,8 @@ report.figure(
 # Any picture is a sum of waves, and $y(f)$ says how much of the wave of frequency $f$ it holds.
 # `np.fft.fft2` computes that. A blur multiplies each wave by a number $H(f)$, which is tiny for
 # fine detail. Dividing by $H$ undoes the blur, but multiplies the noise by $1/H$. *[Ridge
-# regression](terms.md#Ridge-regression)* adds a small penalty $\lambda$, and so gives up on the
-# waves that are too faint:
+# regression](terms.md#Ridge-regression)* has the prior that no wave is very strong. It adds a small
+# penalty $\lambda$, and so gives up on the waves that the blur has made too faint:
 #
 # $$\hat x(f) = \frac{H(f)}{H(f)^2 + \lambda}\, y(f)$$
 #
@@ -207,8 +209,8 @@ report.figure(
 report.sum_up(
     "A measurement forgets things: two quite different pictures gave our instrument the same "
     "numbers.",
-    "It also holds noise, which undoing a blur magnifies: doing so almost exactly gave "
-    "{factor:,.0f} times the error of a more careful estimate.",
+    "It also holds noise, which undoing a blur magnifies: without a precaution, a typical pixel's "
+    "error was {factor:,.0f} times that of a careful estimate.",
     "Every method must therefore assume something about what pictures look like, and where that "
     "assumption is wrong, so is its result.",
     factor=10 ** ((quality.max() - quality.iloc[0]) / 20),

@@ -116,8 +116,8 @@ assert agrees(by_hand["multiresolution"], "MTF-GLP-FS")
 
 # %% [markdown]
 # **Component substitution** makes $I$ from the cube instead, as the mixture of bands that best
-# imitates the PAN. GSA and BT-H are of this kind. They bear a shift between the two cameras better,
-# but change the colours more.
+# imitates the PAN. GSA and BT-H are of this kind. They still look sharp if the two cameras are
+# shifted, but change the colours more.
 #
 # **Model-based methods**, such as TV and HySURE, search for a cube that explains both inputs. Many
 # cubes do, so they add a [prior](../terms.md#Prior), such as a liking for flat areas with sharp
@@ -242,7 +242,8 @@ report.table(
     board,
     "The error as a share of plain enlargement's, over {count}. A network that trains in this "
     "run gets {budget}. The ranks are means over the pairs with a {kind} PAN, where 1 is best. "
-    "{slow}{absent}",
+    "The seconds are only a rough guide: a result from the cache keeps the time that it first "
+    "took, perhaps on another processor. {slow}{absent}",
     digits=2,
     best={column: False for column in board if column.startswith(("error", "rank"))},
     count=counted(len(found.scenes), "scene"),

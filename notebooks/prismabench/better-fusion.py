@@ -141,9 +141,10 @@ footprints = torch.autograd.functional.jacobian(blur, torch.from_numpy(P)).flatt
 # $$C = \sum_j w_j K_j, \qquad (S + \sigma^2 I)\, w = M, \qquad F = T + C$$
 #
 # Column $j$ of the matrix $S$ is the pattern as the camera would see it,
-# $\mathcal D \mathcal B K_j$, so $S w$ is the blurred correction. The small number $\sigma^2$
-# allows for noise in $Y$, which an exact fit would magnify. Statisticians call this step *kriging*.
-# In the code, `footprints[j]` marks the fine pixels that coarse pixel $j$ sees.
+# $\mathcal D \mathcal B K_j$, so $S w$ is the blurred correction. The small number $\sigma^2$ is
+# added along its diagonal ($I$ is the identity matrix). It allows for noise in $Y$, which an exact
+# fit would magnify. Statisticians call this step *kriging*. In the code, `footprints[j]` marks the
+# fine pixels that coarse pixel $j$ sees.
 
 
 # %%
@@ -214,9 +215,9 @@ report.source(ps.METHODS["Consistent"])
 #
 # We compare its error, [ERGAS](../terms.md#ERGAS), with that of the best classical method on each
 # [site](../terms.md#Site). Every rival runs both with the stated sensor and with the one that we
-# measured, and keeps its better score. The constants of `Consistent` were fitted on six scenes, so
-# only the others count. Its thresholds for clouds and noise, though, were set with all the open
-# scenes in view.
+# measured, and keeps its better score, so the rivals are stronger here than in the stress tests.
+# The constants of `Consistent` were fitted on six scenes, so only the others count. Its thresholds
+# for clouds and noise, though, were set with all the open scenes in view.
 
 
 # %% tags=["evidence"]
@@ -282,8 +283,8 @@ our_claim(
 #
 # A simulation flatters a method that knows how it was made. On a real pair, a forced fit can draw
 # ripples in calm areas such as water. We measure the fine texture where the PAN is calmest, as a
-# multiple of that of MTF-GLP-FS, a classical method that adds no texture of its own. One guard aims
-# at this very number, so look at the picture too.
+# multiple of that of MTF-GLP-FS, a classical method that adds no texture of its own. The method is
+# built to keep this very number low, so look at the picture too.
 
 # %% tags=["evidence"]
 real = chosen.select(chosen.facts().query("not simulated").index)
@@ -308,9 +309,9 @@ report.compare_cubes(cubes, pair, "{name}.", name=pair.name)
 # ## Does it know where it is wrong?
 #
 # Kriging also says how much of the detail the coarse cube leaves open. `ps.error_map` turns that
-# into an expected error for each pixel. Every method errs at edges, so a fair control is a map of
-# the PAN's edges. We compare the two by their [rank correlation](../terms.md#Rank-correlation) with
-# the true error.
+# into an expected error for each pixel. Every method errs at edges, so a fair control is to expect
+# errors wherever the PAN has an edge. We compare the two by their [rank
+# correlation](../terms.md#Rank-correlation) with the true error.
 
 # %%
 fused, expected = ps.fuse(scene, "Consistent", device=device), ps.error_map(scene, device=device)
@@ -364,14 +365,14 @@ our_claim(
 # illposed fuse cube.tif pan.tif --out sharp.tif --error-map error.tif
 # ```
 #
-# **Do not rely on it** if the cube is tiny, about 16×16 pixels or less, and the pair is also
-# cloudy and shifted. It then has too little ground to measure the sensor on, and can
-# do worse than plain enlargement. It does not correct the leaning of tall buildings either. In
-# those cases, or if you need a well-known and very fast method, add `--method GSA`, and look at
-# both results.
+# **Do not rely on it** if the cube is tiny, about 16×16 pixels or less, and the pair is also cloudy
+# and shifted. It then has too little ground to measure the sensor on, and can do worse than plain
+# enlargement. It does not correct the leaning of tall buildings either, and it gains little if the
+# shift between the images changes over the scene. In those cases, or if you need a well-known and
+# very fast method, add `--method GSA`, and look at both results.
 #
-# To check the choice on your own scene, this command runs the fast methods on it. Trust its ERGAS,
-# which has a truth, and its crops more than its [QNR](../terms.md#QNR):
+# To check the choice on your own scene, this command runs the fast methods on it. Go by its ERGAS
+# and its close-up pictures, more than by its [QNR](../terms.md#QNR):
 #
 # ```
 # illposed compare cube.tif --pan pan.tif --out comparison
@@ -424,16 +425,20 @@ report.figure(
         plots.image(studies.false_colour(cube, scene), name, width=215)
         for name, cube in made.items()
     ],
+    "On {name}, the best rival has an error (ERGAS) of {theirs:.2f}, and Consistent {own:.2f}.",
+    name=scene.name,
+    theirs=versus["best rival"].get(scene.name, np.nan),
+    own=versus.Consistent.get(scene.name, np.nan),
     taken_from=scene,
 )
 saved, wins = 1 - (share if len(share) else overall).mean, share.below(1)
 report.sum_up(
     "{verdict}: on {where}, Consistent has {saved:.0%} {way} error than the best classical method "
     "there.",
-    "It guesses each colour from the sharp grey image, and then corrects the guess until, blurred "
-    "again, it matches the coarse measurement.",
-    "With a flawed instrument it loses {lost} of {count}, and in its worst case, “{flaw}”, it "
-    "has {worst:.2f} times the best rival's error.",
+    "It guesses each colour from the sharp grey image, and then corrects the guess so that, "
+    "blurred again, it matches the coarse measurement.",
+    "With a flawed instrument it loses {lost} of {count}, and in the worst of them, on one scene "
+    "with the flaw “{flaw}”, it has {worst:.2f} times the best rival's error.",
     verdict={True: "Yes", False: "No"}.get(wins, "Too few sites to be sure"),
     where=f"{counted(len(share), 'site')} that it was not designed on"
     if len(share)

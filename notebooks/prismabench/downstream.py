@@ -53,6 +53,7 @@ import numpy as np
 import pandas as pd
 from illposed import pansharpening as ps
 from illposed import plots, report
+from illposed.evidence import counted
 from illposed.pansharpening import studies
 from scipy import linalg, optimize
 from sklearn.cluster import KMeans
@@ -82,7 +83,8 @@ cubes = cubes if scene.reference is None else {"the truth": scene.reference.valu
 #
 # A pixel of a [cube](../terms.md#Cube) has a value in each band, its spectrum $f$. *Unmixing*
 # writes that as a mixture of a few pure spectra, such as soil and grass, which are the columns of
-# $M$. The amounts $a$ cannot be negative:
+# $M$. We take the amounts $a$ that make the misfit smallest, which is written $\arg\min$. They
+# cannot be negative:
 #
 # $$a = \arg\min_{a \ge 0} \|M a - f\|^2$$
 #
@@ -123,8 +125,8 @@ if scene.reference is not None:
 # others a class, such as a kind of crop. How the pixels are split matters. If they are split at
 # random, each test pixel lies next to training pixels, and in a blurred cube it has almost their
 # spectrum: the classifier only has to remember. So we test square blocks, a quarter of them at a
-# time, and learn only from pixels that lie well outside them. Even so, a blurred cube can beat the
-# truth, probably because blur averages away the noise and the variety within a field.
+# time, and learn only from pixels that lie well outside them. Even so, the fusions can all beat the
+# true cube, probably because blur averages away the noise and the variety within a field.
 
 
 # %% tags=["evidence"]
@@ -148,14 +150,14 @@ if scene.labels is not None and studies.classify(cubes[pictured[0]], scene).any(
 # ## Where is something unusual?
 #
 # The RX detector needs no training. It measures how far each spectrum lies from the scene's mean
-# $\mu$, where the scene's covariance $C$ makes a difference count for more in directions in which
-# spectra rarely vary:
+# $\mu$, and it uses the scene's covariance $C$ to make rare kinds of difference count for more:
 #
 # $$\operatorname{RX}(f) = (f - \mu)^\top C^{-1} (f - \mu)$$
 #
 # It is scored by the [AUC](../terms.md#AUC), the chance that an anomaly gets a higher value than an
 # ordinary pixel. Six of the open sites come with a map of anomalies, such as aircraft. In Indian
-# Pines we look for class 16, a group of steel towers among fields.
+# Pines we look for class 16, a group of steel towers among fields. RX magnifies small traces, such
+# as the faint grid that our own method, `Consistent`, leaves.
 
 
 # %%
@@ -227,7 +229,7 @@ MEANINGS = {
 }
 tasks = [task for task in MEANINGS if found.table(task).count().any()]
 means = pd.DataFrame(
-    {n: found.by_site(found.table(n)).mean(skipna=False) for n in ["ERGAS", *tasks]}
+    {n: found.by_site(found.table(n)).mean(skipna=False) for n in ["ERGAS", "SAM", *tasks]}
 )
 truth = of_truth.reindex(columns=tasks).groupby(chosen.sites).mean().mean().rename("the truth")
 report.table(
@@ -269,25 +271,30 @@ if len(grid):
     caption = "How well each score ranks the methods for each task: 1 is the same order, 0 is no "
     report.figure(plots.heatmap(grid), caption + "relation, and −1 is the reverse.")
 known = grid.ERGAS.dropna()
-proven = [f"{index} for {task}" for (task, index), each in rho.items() if each.above(0.5)]
+PLAIN = {"unmixing": "finding materials", "classes": "naming the ground"}
+PLAIN["anomalies"] = "spotting anomalies"
+jobs = {task: f"{PLAIN[task]} ({counted(len(rho[task, 'ERGAS']), 'site')})" for task in known.index}
+proven = [
+    f"{i} for {PLAIN[task]}" for (task, i), r in rho.items() if task in PLAIN and r.above(0.5)
+]
 report.sum_up(
     "It depends on the task: the true error, ERGAS, ranks the methods with a correlation of "
     "{high:.2f} for {easy}, and {low:.2f} for {hard}.",
     "For QNR, the usual score when there is no truth, the correlation is at best {qnr:.2f}.",
-    "The evidence is enough to say that a score predicts a task in these cases only: {proven}."
+    "The evidence of a good prediction is clear only with {proven}."
     if proven
     else "This run has too little evidence to say that any score predicts a task, so test yours.",
     high=known.max(),
     low=known.min(),
-    easy=known.idxmax() if len(known) > 1 else None,
-    hard=known.idxmin() if len(known) > 1 else None,
+    easy=jobs[known.idxmax()] if len(known) > 1 else None,
+    hard=jobs[known.idxmin()] if len(known) > 1 else None,
     qnr=grid.QNR.max(),
     proven=proven,
 )
 
 # %% [markdown]
-# **Read on.** [Rank collapse](rank-collapse.ipynb) asks whether the indices even agree with each
-# other. The paper is [PRISMABench](../references.md#PRISMABench).
+# **Read on.** [An earlier chapter](rank-collapse.ipynb) asks whether the indices even agree with
+# each other. The paper is [PRISMABench](../references.md#PRISMABench).
 
 # %% [markdown]
 # ## Exercises

@@ -72,7 +72,7 @@ NEEDS = "D_ρ^PAN needs wavelengths, with some bands in the PAN's range."
 #
 # The blur $\mathcal B$ imitates the sensor. It is a bell-shaped average, after which stripes that
 # are one coarse pixel wide keep a share $G$ of their contrast. Then $\mathcal D$ keeps one pixel in
-# $R$.
+# $R$ along each side.
 
 # %%
 scene = studies.with_truth(chosen.first())
@@ -169,7 +169,8 @@ assert np.isclose(1 - corr.mean(), library, atol=0.01)
 # ## Does the truth get a perfect score?
 #
 # Not from $D_\rho$, nor from the new index. A real band need not be a copy of the PAN: a field can
-# be dark in red light and bright in the infrared.
+# be brighter than its neighbour in green light and darker in red, and in the infrared they differ
+# even more.
 
 # %% tags=["bookkeeping"]
 pan = torch.from_numpy(scene.pan.values)
@@ -225,7 +226,7 @@ change = effect(once.D_rho_PAN - once.D_rho, sites)
 report.claim(
     "Keeping to the PAN's bands makes D_ρ physically more plausible.",
     source="PRISMABench §4.2",
-    theirs="No figure. Our reading: the true cube gets a lower score, which is better.",
+    theirs="No number. Our reading: the true cube gets a lower score, which is better.",
     ours=f"The true cube's score changes by {change.text('+.2f')}." if len(once) else NEEDS,
     holds=opposite(change.exceeds(0, matters=0.01)),
     **report.fusion_basis(chosen.select(once.index)),
@@ -252,7 +253,7 @@ board = signs * np.nanstd(scene.hs.values, axis=(1, 2), keepdims=True)
 checkered = ps.fuse(scene, "MTF-GLP-FS", device=device).values + board
 
 cheats = {"PAN in one band": pasted, "PAN in every band": copies, "checkerboard": checkered}
-report.compare_cubes(cheats, scene, "Three cubes that nobody would want.")
+report.compare_cubes(cheats, scene, "Three cubes that were made to fool an index.")
 
 # %% tags=["bookkeeping"]
 cheated = pd.DataFrame(
@@ -270,10 +271,11 @@ report.score_table(
 # up to ten ways, each until its true error has risen by a set share, `harm`. An index's *gain* is
 # how far its best cheat moves it: 0 is not at all, and 1 is all the way to a perfect score.
 #
-# The paper gives no figures, so the thresholds are ours. An index *can be gamed* if its gain
-# exceeds 0.1. For "less gameable" the new index needs to win only one of four tests. There are two
-# measures of damage, ERGAS and the error of fine detail in the PAN's bands. With each, we try Eq. 2
-# both as written and with the coarse shapes filtered out first, as the paper's text suggests.
+# The paper gives no numbers, so the thresholds are ours. An index *can be gamed* if its gain
+# exceeds 0.1. For "less gameable" the new index needs to win only one of four tests. We measure the
+# damage in two ways: by ERGAS, and by the error of fine detail in the PAN's bands. We also read Eq.
+# 2 in two ways: as written, and with the coarse shapes filtered out first. The chart shows the
+# first of each, but a verdict goes by the test that is kindest to the paper.
 
 
 # %% tags=["evidence"]

@@ -22,8 +22,8 @@ diffusion_model: str = "google/ddpm-cifar10-32"  # a name on Hugging Face, or a 
 vit: str = "facebook/dinov2-small"  # the same, for the self-supervised ViT {@model}
 
 # %% [markdown] tags=["rerun"]
-# **Try this.** Set `flaws` to `drift,clouds`. These flaws differ from place to place, so look
-# whether another method comes out best in the table.
+# **Try this.** Set `strength` to `0.3`. Every flaw is then much weaker, so look whether another
+# method comes out best in the table.
 
 # %% tags=["parameters"]
 methods: list[str] = ["Consistent"]  # further methods: names, or your own as FILE.py:NAME {@fusion}
@@ -76,8 +76,9 @@ diffusion_model, vit = report.available(diffusion_model), report.available(vit)
 # Take an infrared, a red and a green band of the [cube](../terms.md#Cube) as a colour picture $x$.
 # We have its coarse version $y$, blurred by $\mathcal B$ and shrunk $R$ times by $\mathcal D$. We
 # also have the sharp grey [PAN](../terms.md#PAN) $p$, which is roughly a mixture $w \cdot x$ of the
-# colours. Given any guess $z$, this step finds the picture $x$ that makes three misfits small: to
-# the cube, to the PAN and to the guess. The more noise $\sigma$ the guess has, the less it counts.
+# colours. Given any guess $z$, this step finds the picture $x$ that makes the sum of three misfits
+# smallest, written $\arg\min$: to the cube, to the PAN and to the guess. The more noise $\sigma$
+# the guess has, the less it counts.
 #
 # $$\operatorname{agree}(z) = \arg\min_x\; R^2 \|\mathcal D \mathcal B x - y\|^2
 # + \|w \cdot x - p\|^2 + (0.01 / \sigma)^2 \|x - z\|^2$$
@@ -155,8 +156,9 @@ if diffusion_model:
 # | Physics-informed learning | `R-PNN` | The same network, told that the sensor does not blur |
 #
 # In `ViT-head`, a vision transformer ([ViT](../terms.md#ViT)) that has learned from photographs
-# turns each 4×4 pixels of the PAN into a list of numbers. We keep it fixed, and train three small
-# layers to turn those numbers into detail, on an ideal instrument.
+# without any labels, which is called *self-supervised*, turns each 4×4 pixels of the PAN into a
+# list of numbers. We keep it fixed, and train three small layers to turn those numbers into detail,
+# on an ideal instrument.
 #
 # [R-PNN](baselines.ipynb) is physics-informed in the paper's sense, since the sensor is part of its
 # loss: it learns from the pair alone, by blurring its result and comparing that with the cube.
@@ -262,8 +264,8 @@ for name, sizes, what in (
 
 # %% [markdown]
 # A method that starts badly has little to lose, so read each flaw's column beside the first. These
-# are small versions, one for each idea, and their models have seen only photographs. A model of
-# satellite images may do better: name one in `vit` or `diffusion_model`.
+# are small versions, one for each idea, and the two downloaded models have seen only photographs. A
+# model of satellite images may do better: name one in `vit` or `diffusion_model`.
 
 # %% [markdown] tags=["opening"]
 # ## What we found
@@ -287,17 +289,20 @@ new = means.reindex([method.name for method in modern]).dropna()
 leader = new.ideal.idxmin() if len(new) else None
 worst = new[flaws].loc[leader].idxmax() if leader else None
 report.sum_up(
-    "On a perfect instrument the best of these ideas, {leader}, has {ideal:.2f} times the error "
-    "of the best classical method, {best}.",
-    "Of the flaws, “{worst}” hurts it most, and multiplies its error by {factor:.1f}.",
-    "In this small trial on {sites}, the methods that some flaw makes worse than plain "
-    "enlargement are: {harmful}.",
+    "{verdict}: the flaw “{worst}” multiplies the error of the best modern method, {leader}, by "
+    "{factor:.1f}.",
+    "That leaves it with {after:.2f} times the error of the best classical method, against "
+    "{ideal:.2f} times on a perfect instrument.",
+    "Our versions are small and meet only {sites}, and a clear gain from the idea itself shows in "
+    "{useful} of the {count}.",
+    verdict="No" if leader and growth[worst][leader].above(1) else "This run cannot tell",
+    after=leader and against[worst][leader].mean,
+    useful=sum(bool(gain.below(1)) for gain in helped.values()),
+    count=len(helped),
     leader=leader,
     ideal=leader and against["ideal"][leader].mean,
-    best=best,
     worst=worst,
     factor=leader and growth[worst][leader].mean,
-    harmful=list(means.index[(means[flaws] > means.loc["EXP", flaws]).any(axis=1)]),
     sites=counted(len(against["ideal"][best]), "site"),
 )
 

@@ -127,14 +127,14 @@ report.say(
 report.claim(
     "The ten chosen scenes are the richest of more than 1,500.",
     source="PRISMABench §4.1",
-    ours="The candidates and their scores are not published. All ten chosen scenes are urban.",
+    ours="The candidates and their scores are not published. All ten of the paper's are urban.",
     evidence="none",
 )
 
 # %% [markdown]
 # The score is fair only among scenes from one kind of sensor, as the paper's are, since it depends
 # on which bands a sensor has. In a mixed list, the ranking tells sensors apart as much as places.
-# Where a scene is larger than `tile`, every chapter uses the same score to choose its richest part.
+# Where a scene is too large, every chapter uses the same score to choose its richest square.
 #
 # ## What can the score not see?
 #
@@ -166,11 +166,12 @@ report.figure(
 # %% [markdown]
 # ## Is a rich scene a hard one?
 #
-# We read "complex and challenging" like this: among scenes of one kind, the richer ones are
-# sharpened with a larger error. The error is [ERGAS](../terms.md#ERGAS), and we take the median of
-# the paper's three classical methods. We rank the [sites](../terms.md#Site) by richness and by
-# error. Their [rank correlation](../terms.md#Rank-correlation) is 1 if the two orders are the same,
-# and near 0 if they are unrelated.
+# We read "complex and challenging" like this: among scenes of one kind, which means the same
+# sensor, [ratio](../terms.md#Ratio) and reach into the [infrared](../terms.md#SWIR), the richer
+# ones are sharpened with a larger error. The error is [ERGAS](../terms.md#ERGAS), and we take the
+# median of the paper's three classical methods. We rank the [sites](../terms.md#Site) by richness
+# and by error. Their [rank correlation](../terms.md#Rank-correlation) is 1 if the two orders are
+# the same, and near 0 if they are unrelated.
 #
 # This reading is kind to the score, since both richness and error grow with a scene's contrast. So
 # we also divide the error by that of plain enlargement, which cancels the contrast, and call that
@@ -221,7 +222,8 @@ grounds = {"ours": "It needs at least 3 different sites of one kind.", "evidence
 if len(rho["ERGAS"]):
     report.figure(
         [plots.scatter(places, "richness", c, by="kind", legend_cols=1) for c in rho],
-        "Each site's rank among its like, from 0 for the lowest to 1 for the highest.",
+        "Both axes are ranks among the sites of one kind, from 0 for the lowest to 1 for the "
+        "highest. A kind with fewer than three sites is left out.",
     )
     used = [name for name in hard.index if chosen.sites[name] in places.index]
     grounds = report.fusion_basis(chosen.select(used)) | {
@@ -243,7 +245,9 @@ report.claim(
 # %% tags=["opening"]
 report.figure(
     [plots.image(studies.false_colour(s.hs, s), s.name, width=240) for s in leaders],
-    "The coarse colour images of places {places} in our ranking by richness.",
+    "The coarse colour images of places {places} in our ranking by richness.{why}",
+    why=" Their licences do not let this edition picture the other scenes."
+    * (not all(map(report.may_picture, ranked.index))),
     taken_from=leaders,
     places=[ranked.index.get_loc(s.name) + 1 for s in leaders],
 )

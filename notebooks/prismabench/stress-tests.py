@@ -125,18 +125,19 @@ cubes = {
     for label, pair in (("shifted", moved), ("aligned", part))
 }
 assert np.array_equal(moved.pan, part.pan)
-report.compare_cubes(cubes, part, "The cube is moved by {shift:g} of its pixels.", shift=shift)
+report.compare_cubes(cubes, part, "The cube is moved by {shift:g} coarse pixels.", shift=shift)
 
 # %% [markdown]
 # MTF-GLP-FS adds the PAN's edges beside those of the cube, so its picture smears. GSA replaces the
-# cube's brightness by the PAN's, so it suffers less.
+# cube's brightness by the PAN's, so it looks sharper, but its colours still lie in the wrong place.
 #
 # ## What does each flaw cost?
 #
 # The error is [ERGAS](../terms.md#ERGAS). Under clouds only clear ground is scored, so "all six"
 # can look milder than "all four". A leak need not hurt, since it also shows the PAN some detail of
-# bands that it could not see. Only our own [Consistent](../terms.md#Consistent) measures the blur
-# and the shift from the pair; the other methods assume the ideal instrument.
+# bands that it could not see. Our own [Consistent](../terms.md#Consistent) measures the blur and
+# the shift from the pair, and HySURE fits a blur of any shape, which can take up a shift. The other
+# methods assume the ideal instrument.
 
 
 # %% tags=["evidence"]
@@ -207,10 +208,10 @@ budget = "the published schedules" if published else counted(network_steps, "ste
 steady = [name for name in entries if name not in networks] or networks  # met every stress
 if len(trained := runs[runs.index.isin(networks, "method")]):
     report.note(
-        "Networks: {names}. They ran without stress and under: {kinds}. On {budget}, {n} of those "
-        "{all} converged.",
+        "The networks, {names}, ran on the ideal instrument and with these flaws: {kinds}. One "
+        "that trains here gets {budget}. Of their {all}, {n} had finished learning.",
         names=networks,
-        kinds=[kind for kind in kinds if kind in network_stresses],
+        kinds=[f"“{kind}”" for kind in kinds if kind in network_stresses],
         budget=budget,
         n=int(trained.converged.sum()),
         all=counted(len(trained), "run"),
@@ -246,8 +247,8 @@ report.table("runs", runs, higher_is_better=ways, folded="Every scene, flaw and 
 # Let the run without flaws play the benchmark, and the flawed one the real world. Unlike in the
 # real world, we know the truth in both. The [rank correlation](../terms.md#Rank-correlation)
 # between the two orders is 1 if the benchmark predicts perfectly. Below 0.9, we say that leads were
-# lost. When we ask who wins, we leave out our own `Consistent`: it measures such flaws, and the
-# paper's warning is about methods that do not.
+# lost. When we ask who wins, we leave out our own `Consistent`: it was built for such flaws, and
+# the paper's warning is about the published methods.
 
 # %% tags=["evidence"]
 REORDERED = 0.9

@@ -42,9 +42,9 @@ random = np.random.default_rng(seed)
 # ## Do inner products survive a measurement?
 #
 # A transformer cuts an image into pieces called *[tokens](../terms.md#Token)*, and lets each attend
-# to those that resemble it. In **TRUST Eq. 3**, resemblance is an inner product
-# $\langle x, x' \rangle$. If the tokens are seen only as $y = Ax$, as in **TRUST Eq. 4**, are the
-# inner products still right?
+# to those that resemble it. In **TRUST Eq. 3**, resemblance is the *inner product*
+# $\langle x, x' \rangle$, also called the dot product: multiply matching entries, and add up. If
+# the tokens are seen only as $y = Ax$, as in **TRUST Eq. 4**, are the inner products still right?
 #
 # Call a vector *$k$-sparse* if at most $k$ of its entries are not zero. Let $\delta$ be the largest
 # share by which $A$ changes the squared length of any $2k$-sparse vector. This is its *restricted
@@ -97,7 +97,9 @@ report.figure(
 # %% [markdown]
 # ## How tight is the bound?
 #
-# We repeat that for random matrices with more and more rows, which are the measurements.
+# We repeat that for random matrices with more and more rows, which are the measurements. At this
+# tiny size, the bound says something only once there are more measurements than unknowns. Large
+# problems with very sparse vectors need far fewer.
 
 # %% tags=["evidence"]
 rows = {}
@@ -226,8 +228,8 @@ report.figure(
 )
 report.sum_up(
     "The theorem is true, and the simplest kind of attention does survive a good scrambling.",
-    "But a real transformer compares through a learned matrix, and with such a matrix the same "
-    "scrambling moves {learned:.0%} of the attention.",
+    "But a real transformer compares through a learned matrix, and with our stand-in for one, the "
+    "same scrambling sends {learned:.0%} of the attention to other patches.",
     "On our simulated endoscope the theorem allows an error of at least {alike:.2f} in a "
     "comparison that is itself at most 1, so it does not explain why TRUST works there.",
     learned=learned,

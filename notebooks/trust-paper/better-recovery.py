@@ -22,8 +22,8 @@ camera_pairs: int = 200  # its training pairs {10..}
 steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
 
 # %% [markdown] tags=["rerun"]
-# **Try this.** Set `task_names` to `photos,optics`. That adds the endoscope, so look in the table
-# of scores whether the lead of Unrolled is larger or smaller there.
+# **Try this.** Set `task_names` to `optics`. The pictures then follow a neuron through the
+# endoscope, so look how much each step of Unrolled changes there.
 
 # %% tags=["parameters"]
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
@@ -75,7 +75,8 @@ def psnr(estimate, task):
 # A *lensless camera* has a rough plate in place of a lens. Every point of the scene $x$ casts the
 # same pattern, its [PSF](../terms.md#PSF), each at its own place. Such an instrument multiplies
 # each wave in the image by one number, so the way back is also one number $G(f)$ for each frequency
-# $f$. With $X_i$ and $Y_i$ for the Fourier transforms of the training pairs, the best one is
+# $f$. With $X_i$ and $Y_i$ for the Fourier transforms of the training pairs, the least-squares fit
+# is
 #
 # $$G(f) = \frac{\sum_i X_i(f)\, \overline{Y_i(f)}}{\sum_i |Y_i(f)|^2}$$
 #
@@ -104,8 +105,8 @@ report.show_row(ten, estimates, caption, with_measurement=True)
 # So knowing the *kind* of instrument saves a great many pairs. Our [ridge
 # regression](../terms.md#Ridge-regression) tries several kinds, and keeps the one that does best on
 # pairs held back for [validation](../terms.md#Validation). That gives two linear maps: $\hat A$,
-# from an image to its measurement, and $R$, the way back. Both are least-squares fits like the one
-# above, with $x$ and $y$ in each other's place.
+# from an image to its measurement, and $R$, the way back. $R$ is fitted as $G$ was above, and for
+# $\hat A$ we swap $x$ and $y$.
 
 # %% tags=["evidence"]
 cropped = photos.through("cropped camera", recovery.lensless(psf, 3 * side // 2))
@@ -198,9 +199,10 @@ schedules["mri"] = replace(schedule, batch_size=max(1, batch_size // 4))
 results, others = {}, {}
 for kind in task_names[:1] if data else task_names:
     task = recovery.standard_task(kind, data, size=2 * size if kind == "mri" else size, **options)
-    results[kind] = recovery.compare(
-        task, contest(schedules[kind]), repeats, device, retrain=retrain
-    )
+    rows = contest(schedules[kind])
+    if kind == "photos" and methods and not data:
+        rows.setdefault("Patch-MLP", recovery.Entry("Patch-MLP", design, schedule, False))
+    results[kind] = recovery.compare(task, rows, repeats, device, retrain=retrain)
 first, ours = results[task_names[0]].task, results[task_names[0]].rows["Unrolled"]
 
 # %% tags=["evidence"]
@@ -264,8 +266,9 @@ report.figure(
 #
 # The rivals are ridge regression and the paper's networks: [U-Net](../terms.md#U-Net),
 # [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer) and
-# [TRUST-literal](../terms.md#TRUST-literal). The score is [PSNR](../terms.md#PSNR). All get the
-# same pairs, steps and loss, though a step of `Unrolled` takes longer than one of U-Net or TRUST.
+# [TRUST-literal](../terms.md#TRUST-literal). On photographs we add Patch-MLP, the plain network of
+# [that chapter](trust-photos.ipynb). The score is [PSNR](../terms.md#PSNR). All get the same pairs,
+# steps and loss, though a step of `Unrolled` takes longer than one of U-Net or TRUST.
 
 # %% tags=["evidence"]
 scores = pd.DataFrame({result.task.name: result.table.PSNR for result in results.values()})
@@ -322,15 +325,15 @@ if kspace_steps:  # the same measurements in two forms, with a smooth random pha
 # ```
 #
 # **Do not expect much of it** if $y$ is far from linear in $x$, as when each measurement was
-# stretched to fill a picture file. Then $\hat A$ is poor, and putting the data back cannot help.
-# With little time, `--method Ridge` takes seconds. If you know the instrument and have no pairs,
-# use `illposed solve`.
+# rescaled on its own to run from black to white. Then $\hat A$ is poor, and putting the data back
+# cannot help. With little time, `--method Ridge` takes seconds. If you know the instrument and have
+# no pairs, use `illposed solve`.
 #
 # **Do not trust it** once the instrument has changed. It still returns images, and they are wrong.
 # So a model measures each estimate again with $\hat A$, and compares that with $y$. It flags a
-# measurement that fits worse than its validation pairs did, or that looks unlike them. It also
-# predicts a bound for each pixel's error, from the local contrast. We test both checks.
-# A dash in the table means that we have no second instrument of that kind.
+# measurement that fits worse than its validation pairs did, or that looks unlike them. As a second
+# check, it predicts a bound for each pixel's error, from the local contrast. We test both. A dash
+# in the table means that we have no second instrument of that kind.
 
 # %% tags=["evidence"]
 another = recovery.lensless(recovery.caustic(camera_side, seed + 1), 2 * side)
@@ -352,7 +355,8 @@ flags = pd.DataFrame(flags).T.rename_axis("instrument")
 alarms, found = flags["same instrument"].max(), flags["another instrument"].min()
 
 caption = "Percent of the measurements that are flagged. A change of exposure is often missed, "
-caption += "since it looks like a brighter or a darker scene."
+caption += "since it looks like a brighter or a darker scene. So is a moved sensor, where that "
+caption += "looks like a moved scene."
 ways = {case: case != "same instrument" for case in flags}
 report.table("flags", flags, caption, digits=0, higher_is_better=ways)
 report.claim(

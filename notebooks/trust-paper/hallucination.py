@@ -153,8 +153,8 @@ def four(images, title, limits=(0, 1), cmap="gray"):
 # Any image splits into two parts. One is fixed by the measurement. The other lies in the [null
 # space](../terms.md#Null-space) of $A$: it does not change $y$ at all, so only what the network
 # assumes about digits, its [prior](../terms.md#Prior), can have supplied it. The pseudo-inverse
-# $A^+$ gives the smallest image that has a given measurement. With $m$ for the mean digit, the
-# result $\hat x$ splits like this:
+# $A^+$ gives the faintest image, by its sum of squares, that has a given measurement. With $m$ for
+# the mean digit, the result $\hat x$ splits like this:
 #
 # $$\hat x - m = \underbrace{A^+ A\, (\hat x - m)}_{\text{seen by the instrument}}
 # + \underbrace{(I - A^+ A)(\hat x - m)}_{\text{supplied by the prior}}$$
@@ -187,7 +187,7 @@ report.figure(
 # Now the paper's networks get the same pairs, with $y$ folded into a small picture. They are small
 # versions without pretraining, and all get the same steps, batches and loss.
 #
-# A low FPR alone proves little, since a grey blur invents nothing. So we also count the *missed*
+# A low FPR alone proves little, since a black image invents nothing. So we also count the *missed*
 # pixels, and the FPR *at equal ink*: each network's threshold is moved until it draws as many
 # bright pixels as the truth has.
 
@@ -220,7 +220,7 @@ shares["invented at equal ink, %"] = pd.Series(inked)
 report.table(
     "networks",
     result.table.filter(["PSNR", "steps"]).join(100 * shares),
-    "Means over {count} test digits. Equal ink is that of the first seed. The floor is {floor}.",
+    "Means over {count} test digits. The last column is from one training. The floor is {floor}.",
     digits=2,
     higher_is_better={"PSNR": True} | dict.fromkeys(shares, False),
     count=len(truth),
@@ -329,7 +329,7 @@ maps = {
 report.figure(
     [four(examples, "the truth"), four(results, "the network's result")]
     + [four(x, title, cmap="magma") for title, x in maps.items()],
-    "Four {kind} digits, each recovered from {count} numbers, and chosen for their clean "
+    "Four {kind} digits, each recovered from {count} numbers, and chosen for their clear "
     "inventions. The last panel is made without the truth, and is brighter where the doubt is "
     "greater.",
     taken_from=origin,
@@ -338,9 +338,9 @@ report.figure(
 )
 fpr = result.table.FPR.drop(["Floor", "Ridge"], errors="ignore")
 report.sum_up(
-    "From {count} numbers a network draws clean but wrong digits, and {share:.1%} of their error "
-    "is invisible to the measurement.",
-    "TRUST invents {trust:.1%} of the pixels, and the best of its rivals {rival:.1%}.",
+    "From {count} numbers a network draws plausible but wrong digits, and {share:.1%} of their "
+    "error is invisible to the measurement.",
+    "TRUST invents {trust:.1%} of the pixels, and the best rival network {rival:.1%}.",
     "A second network can point to the invented pixels without the truth: it doubts one of them "
     "more than a true pixel {auc:.0%} of the time, where 50% is guessing and a pixel's dimness "
     "alone gives {dim:.0%}.",

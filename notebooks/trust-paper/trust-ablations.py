@@ -2,8 +2,9 @@
 # # Which parts of TRUST matter?
 #
 # To learn what a part of a network is worth, remove it and train again. That is called an
-# *ablation*. The paper does so for its loss, its skips and its pretraining. We do the same on a
-# small copy of its network, and remove its attention too.
+# *ablation*. The paper does so for its measure of error in training (the *loss*), its shortcuts
+# between layers (the *skips*), and its head start from other pictures (*pretraining*). We do the
+# same on a small copy of its network, and remove its attention too.
 
 # %% [markdown]
 # > **The paper says** that its loss, each of its skips and its pretrained encoder all improve the
@@ -146,9 +147,10 @@ for text, source, names in (
 # %% [markdown]
 # ## Does pretraining help?
 #
-# The same encoder, as wide as the paper's, starts once from weights that were learned on ordinary
-# photographs, and once from random ones. Both have only two layers here. This part runs if
-# `pretrained` names a model, such as `google/vit-base-patch16-224`.
+# This needs another network, with an encoder as wide as the paper's. It trains at a gentler pace
+# and scores lower, so compare its two rows only with each other. The encoder starts once from
+# weights that were learned on ordinary photographs, and once from random ones. Both have only two
+# layers here. This part runs if `pretrained` names a model, such as `google/vit-base-patch16-224`.
 
 # %% tags=["evidence"]
 started = result
@@ -181,10 +183,11 @@ report.claim_lead(
 # %% [markdown]
 # ## Can the paper's tables be true?
 #
-# Two facts hold for any images with values between 0 and 1. Their mean PSNR is never below the PSNR
-# of their mean squared error, the [MSE](../terms.md#MSE). And a quantity between 0 and 1 with mean
-# $m$ has a standard deviation of at most $\sqrt{m (1 - m)}$. We assume that the paper's PSNR is 48
-# dB too high, as [the endoscope's table](trust-optics.ipynb) suggests.
+# Two facts hold for any images with values between 0 and 1. Averaging their PSNRs never gives less
+# than averaging their squared errors first, into the [MSE](../terms.md#MSE), and taking the PSNR of
+# that. And a quantity between 0 and 1 with mean $m$ has a standard deviation of at most
+# $\sqrt{m (1 - m)}$. We assume that the paper's PSNR is 48 dB too high, as [the endoscope's
+# table](trust-optics.ipynb) suggests.
 
 # %%
 check = theirs[["PSNR", "MSE", "MSE sd"]].rename(columns={"MSE sd": "printed deviation"})
@@ -219,12 +222,13 @@ if started is not result:
     helps += ["no pretraining"] * bool(started.lead(*both))
 caption = "Each row removes a part, or trains with a plainer measure of error (l2, l2+l1). Right "
 caption += "of the line, that makes the network worse. The intervals allow for luck in training."
+caption += " Pretraining is tested on a wider network." * (started is not result)
 report.effects("gaps", gaps, "PSNR lost by the change (dB)", caption, threshold=0)
 costs = pd.Series({change: gap.mean for change, gap in gaps.items()}, dtype=float)
 report.sum_up(
     "Of {count} changes, {clear} clearly make the network worse, and the costliest, “{worst}”, "
     "loses {most:.1f} dB of [PSNR](../terms.md#PSNR).",
-    "These make no clear difference: {others}.",
+    "No clear loss comes from {others}.",
     "The network is small, so a part may matter more, or less, at the paper's size.",
     count=len(gaps),
     clear=len(helps),

@@ -97,7 +97,7 @@ times = pd.DataFrame(
 )
 slower = times.loc["TRUST"] / times.loc["U-Net"]
 report.say(
-    "The paper's Appendix D gives TRUST 13 ms for an image, and U-Net 6, which is 2.2 times as "
+    "The paper's Appendix D gives U-Net 6 ms for an image, and TRUST 13, which is 2.2 times as "
     "long. Yet in its Table 1, TRUST takes {low:.1f} to {high:.1f} times as long as U-Net.",
     low=slower.min(),
     high=slower.max(),
@@ -106,8 +106,8 @@ report.say(
 # %% [markdown]
 # ## Does it beat U-Net at that size?
 #
-# This is the task of [the scrambled photographs](trust-photos.ipynb), with a quarter of the
-# measurements. [U-Net](../terms.md#U-Net) sees the very same samples in the same order. A real
+# The test is on the task of [the scrambled photographs](trust-photos.ipynb), with a quarter of the
+# measurements. [U-Net](../terms.md#U-Net) would see the very same samples in the same order. A real
 # training at this size needs a graphics card, so it runs only if `photo_steps` is set.
 
 # %% tags=["evidence"]
@@ -154,7 +154,7 @@ report.sum_up(
     "The paper states {stated:g} million, which cannot be true of that encoder.",
     "After {steps:,} steps at that size, its lead over U-Net is {lead:+.1f} dB."
     if photo_steps
-    else "We have not trained it at that size, so this book's other results are for a small TRUST.",
+    else "We have not trained the large one, so this book's other results are for a small TRUST.",
     ours=counts["TRUST"],
     stated=stated["TRUST"],
     steps=photo_steps,

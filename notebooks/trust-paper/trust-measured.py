@@ -166,7 +166,8 @@ report.figure(simulated_glass[0], ON_PRINT, taken_from=[])
 # `diffusers` set to true, we use those to compare [U-Net](../terms.md#U-Net) with the paper's
 # network, [TRUST-literal](../terms.md#TRUST-literal), which we also train without its attention and
 # without its pooling. The speckle has 64×64 pixels and a digit 28×28, so here the pooling has work
-# to do. The second score is [SSIM](../terms.md#SSIM).
+# to do. The second score is [SSIM](../terms.md#SSIM), and a claim holds only if both scores clearly
+# say so.
 
 # %% tags=["evidence"]
 glass = recovery.measured_tasks("diffuser", simulated, seed) if simulated or diffusers else []
@@ -205,11 +206,11 @@ for text, source, rivals in (
 # %% [markdown]
 # ## Can the results be trusted?
 #
-# Neither set says which target belongs to which measurement, so we inferred that. A wrong guess
-# would leave nothing to learn, which gives a control. We shift the targets by one place and fit
-# again, and the score must then be no better than the [floor](../terms.md#Floor), that of a trivial
-# answer. For the block camera the floor is high, since it is told each block's true brightness. The
-# block camera's pairing was chosen on these same pictures, so its control is the weaker one.
+# Neither set says which target belongs to which measurement, so we inferred that. Wrong pairs would
+# leave nothing to learn. So as a check, we mismatch the pairs on purpose and fit again, and the
+# score must then be no better than the [floor](../terms.md#Floor), that of a trivial answer. For
+# the block camera the floor is high, since it is told each block's true brightness. The block
+# camera's pairing was chosen on these same pictures, so its control is the weaker one.
 #
 # A model also learns just one instrument. So with `diffusers`, we also give the models of the first
 # diffuser the speckle of the second, which shows the very same digits.
@@ -248,8 +249,8 @@ if glass:
     best = psnr.mean().idxmax()
     lead = effect(psnr[best] - result.scores["Floor"][0].PSNR, unit="image")
     report.say(
-        "Through the other diffuser the best model is {best}, and its lead over the floor is "
-        "{lead}.",
+        "Through the other diffuser, even the best model, {best}, differs from the trivial answer "
+        "by {lead}. Near 0, it recovers nothing.",
         best=best,
         lead=lead.text("+.2f", " dB"),
     )

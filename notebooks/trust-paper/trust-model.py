@@ -52,7 +52,7 @@ pretrained = report.available(pretrained)
 # ## What does the network look like?
 #
 # TRUST has two halves. The *encoder* is a vision transformer ([ViT](../terms.md#ViT)). It cuts the
-# measurement $y$ into patches, and lets each look at all the others. The *decoder* is the rising
+# measurement $y$ into patches, and lets each look at all the others. The *decoder* is the second
 # half of a [U-Net](../terms.md#U-Net). It enlarges the result step by step into an image $\hat x$.
 # [TRUST-literal](../terms.md#TRUST-literal) is our name for the network as the paper describes it.
 
@@ -125,9 +125,9 @@ show(f"{shape(patches)} pixels become {shape(tokens)} numbers.", x=x, y=y[0], wh
 # $$a_{ij} = \operatorname{softmax}_j \frac{q_i \cdot k_j}{\sqrt d}, \qquad \text{collected}_i =
 # \sum_j a_{ij}\, v_j$$
 #
-# The softmax turns a row of scores into positive weights that sum to 1, and $d$ is the length of a
-# key. Several *heads* do this side by side. A small network then works on each token alone.
-# Together that is one *layer*, and the encoder has several.
+# The softmax turns a row of scores into positive weights that sum to 1, and $d$ is the number of
+# entries in a key. Several *heads* do this side by side. A small network then works on each token
+# alone. Together that is one *layer*, and the encoder has several.
 
 # %%
 t = layers[0][0]  # (1 + patch, width)
@@ -267,10 +267,11 @@ verdicts = {True: "does find", False: "does not find"}
 report.sum_up(
     "A transformer lets every patch of the measurement gather clues from all the others, and a "
     "decoder then draws the image from coarse to fine.",
-    "Its first stage explains {first:.0%} of the true image, and its last {last:.0%}.",
+    "From its first stage, a weighted sum can rebuild {first:.0%} of the true image's variation, "
+    "and from its last {last:.0%}.",
     "In our small network, attention {verdict} the object: it prefers an occupied patch to an "
-    "empty one {auc:.0%} of the time, where 50% is guessing and the measurement's brightness "
-    "alone gives {plain:.0%}.",
+    "empty one {auc:.0%} of the time, where 50% is guessing, but simply picking the brighter "
+    "patch of the measurement gives {plain:.0%}.",
     first=explained.mean().iloc[0],
     last=explained.mean().iloc[-1],
     verdict=verdicts.get(finds, "is not shown to find"),

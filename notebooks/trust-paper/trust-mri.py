@@ -6,10 +6,11 @@
 # skipped.
 
 # %% [markdown]
-# > **The paper says** that TRUST also leads on undersampled MRI of knees (§4.3, Tables 1 and 6).
+# > **The paper says** that TRUST also leads on undersampled MRI of knees from the data set fastMRI
+# > (§4.3, Tables 1 and 6).
 # >
-# > **You will learn** what [k-space](../terms.md#K-space) is, how fastMRI masks and scores, and how
-# > to check a table with a logarithm. **Running time:** under a minute.
+# > **You will learn** what [k-space](../terms.md#K-space) is, how a scanner skips lines, and how to
+# > check a table with a logarithm. **Running time:** under a minute.
 
 # %% tags=["main-parameters"]
 noise: float = 0.0  # on the test measurements alone, as a share of their deviation {0..10}
@@ -98,7 +99,7 @@ report.figure(
         ),
         plots.image(y, "y", (0, 1)),
     ],
-    "The scanner is simulated. K-space is shown on a logarithmic scale.",
+    "The scanner is simulated. K-space is on a logarithmic scale, and skipped columns are blank.",
     taken_from=shown,
 )
 
@@ -108,8 +109,8 @@ report.figure(
 # across the whole width, and together they make the ghosts.
 #
 # Open brain scans hold only finished images, which is why we simulate their k-space. Real k-space
-# also holds noise, and its image has a *phase*, an angle at every pixel. The simulation above has
-# neither, but one open slice from a real scanner shows both.
+# also holds noise, and its image holds a complex number at every pixel, whose angle is called the
+# *phase*. The simulation above has neither, so we also test one open slice from a real scanner.
 
 # %% tags=["bookkeeping"]
 if (measured := recovery.real_kspace() if more_data else None) is None:
@@ -136,9 +137,9 @@ else:
 # [U-Net](../terms.md#U-Net), [TransUNet](../terms.md#TransUNet), [Restormer](../terms.md#Restormer)
 # and the paper's [TRUST-literal](../terms.md#TRUST-literal). The scores are
 # [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM). The measurement is already a picture, so
-# handing it back unchanged already scores well. That is the [floor](../terms.md#Floor). A longer
-# run adds [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers that look for the
-# simplest picture that fits the measurement.
+# handing it back unchanged already scores well. That is the [floor](../terms.md#Floor). The profile
+# “thorough” includes [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers that look
+# for the simplest picture that fits the measurement.
 #
 # The ghosts are detail at the scale of a pixel. U-Net hands single pixels from its input to its
 # output, while TRUST hands on only summaries of 16×16 pixels. So this task favours U-Net.
@@ -219,8 +220,8 @@ report.claim(
     "The PSNR and the MSE printed for fastMRI describe the same images.",
     source="TRUST Tables 1, 6",
     theirs=f"{row.PSNR} dB and an MSE of {row.MSE}",
-    ours=f"That MSE means {row['PSNR from MSE']:.2f} dB, and the spread explains about "
-    f"{row['expected excess']:.1f} more. If the column held the MSE's root, it would mean "
+    ours=f"That MSE means {row['PSNR from MSE']:.2f} dB, and averaging could add only about "
+    f"{row['expected excess']:.1f} dB. If the column held the MSE's root, it would mean "
     f"{row['if MSE means RMSE']:.2f} dB.",
     holds=row.PSNR - row["PSNR from MSE"] < 3 * row["expected excess"],
     evidence="arithmetic",

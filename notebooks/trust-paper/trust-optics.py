@@ -140,9 +140,9 @@ report.figure(
 # [Restormer](../terms.md#Restormer) and the paper's [TRUST-literal](../terms.md#TRUST-literal) have
 # and [U-Net](../terms.md#U-Net) lacks. It also suits [ridge
 # regression](../terms.md#Ridge-regression), which here learns one large matrix for the whole image.
-# A longer run adds [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers that look for
-# the simplest picture that fits the measurement. The scores are [PSNR](../terms.md#PSNR) and
-# [SSIM](../terms.md#SSIM).
+# The profile “thorough” includes [OMP](../terms.md#OMP) and [FISTA](../terms.md#FISTA), two solvers
+# that look for the simplest picture that fits the measurement. The scores are
+# [PSNR](../terms.md#PSNR) and [SSIM](../terms.md#SSIM).
 
 # %% tags=["evidence"]
 rows = recovery.tuned(
@@ -178,9 +178,9 @@ report.claim(
 # ## What is invented?
 #
 # The paper counts the pixels that are bright in the estimate $\hat x$ and dark in the truth, and
-# calls their share [FPR](../terms.md#FPR) (in its tables, FDR). It gives no thresholds, so these
-# are ours. A black image invents nothing, so we also count the reverse, FNR, the share that is
-# missed:
+# calls their share [FPR](../terms.md#FPR) (in its tables, FDR). It does not say what is bright or
+# dark, so we chose 0.5 and 0.2. A black image invents nothing, so we also count the reverse, FNR,
+# the share that is missed:
 #
 # $$\mathrm{FPR} = \operatorname{mean}\,[\hat x > 0.5 \text{ and } x \le 0.2], \qquad
 # \mathrm{FNR} = \operatorname{mean}\,[x > 0.5 \text{ and } \hat x \le 0.2]$$
@@ -200,7 +200,7 @@ report.show_hallucinations(result)
 #
 # ## Can 72 dB be true?
 #
-# A PSNR near 70 dB would mean errors far too small to see, yet the paper's pictures show plain
+# A PSNR near 70 dB would mean errors far too small to see, yet the paper's pictures show obvious
 # ones. For values between 0 and 1, PSNR is $-10 \log_{10}$ of the mean squared error, the
 # [MSE](../terms.md#MSE). If the brightest possible value, the *peak*, is wrongly taken to be 255,
 # that adds 48 dB. So the paper's table can be checked against itself.

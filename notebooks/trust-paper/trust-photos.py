@@ -167,13 +167,13 @@ report.show_row(shown, priors, caption, with_measurement=True)
 # U-Net is a convolutional network, and TransUNet and Restormer add
 # [attention](../terms.md#Attention) to one. [TRUST-literal](../terms.md#TRUST-literal) is the
 # paper's network. *Patch-MLP* is our control: a plain network that sees one whole patch at a time.
-# A longer run adds the sparse solvers: [FISTA](../terms.md#FISTA) is a faster ISTA, and
-# *Dictionary* is OMP with patterns that it learns from the training pictures. The scores are
+# The profile “thorough” includes the sparse solvers: [FISTA](../terms.md#FISTA) is a faster ISTA,
+# and *Dictionary* is OMP with patterns that it learns from the training pictures. The scores are
 # [PSNR](../terms.md#PSNR), [SSIM](../terms.md#SSIM), which compares local patterns, and
 # [FPR](../terms.md#FPR), the share of pixels that are invented.
 #
-# Look at the colours too. Our small U-Net and TransUNet draw green as olive or brown, which lowers
-# their scores.
+# Look at the colours too. Our small U-Net and TransUNet draw a bright green as olive or brown,
+# which lowers their scores. They also learn so slowly that more measurements need not help them.
 
 # %% tags=["evidence"]
 results = {}
@@ -240,8 +240,9 @@ report.claim(
 )
 
 # %% [markdown]
-# The paper does not say how $y$ was stored. If each measurement was stretched to fill a picture
-# file, its brightness and contrast are lost, which could explain the paper's low scores.
+# The paper does not say how $y$ was stored. If each measurement was *stretched*, so that its values
+# run from black to white, its brightness and contrast are lost, which could explain the paper's low
+# scores.
 
 # %% tags=["evidence"]
 lean = hardest if stretched else hardest.with_pairs(400)
@@ -336,7 +337,8 @@ if hardest.measure is not None and "TRUST-literal" in leads:
     report.claim(
         "The trained model also recovers other categories, losing less than 1 dB.",
         source="TRUST §4.2, Figs 13, 14",
-        ours=f"On cats, its PSNR minus ridge's changes by {change.text('+.2f', ' dB')}.",
+        ours=f"On cats, its gap to ridge regression moves by {change.text('+.2f', ' dB')}. A minus "
+        "sign means that it falls behind.",
         holds=change.above(-1),
         **report.recovery_basis(result),
     )

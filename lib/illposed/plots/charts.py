@@ -320,5 +320,7 @@ def _axis(values: list[float], logx: bool) -> dict:
     limits = np.array([low - margin, high + margin])
     if not logx:
         return {"xlim": tuple(limits)}
-    ticks = sorted({float(f"{x:.2g}") for x in np.exp(np.linspace(low, high, 6))})
+    step = (high - low) / 5  # counted from a ratio of 1, so that it has a tick
+    places = step * np.arange(np.ceil(low / step), high / step + 0.01)
+    ticks = sorted({float(f"{x:.2g}") for x in np.exp(places)})
     return {"xlim": tuple(np.exp(limits)), "logx": True, "xticks": [(x, f"{x:g}") for x in ticks]}

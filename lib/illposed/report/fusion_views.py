@@ -60,13 +60,12 @@ def describe_training(results: Results) -> None:
     rows = rows[rows.pretrained.eq(True) | rows.method.isin(NETWORKS)]
     said = []
     for is_stored, part in rows.groupby(rows.pretrained.eq(True)):
-        how = "trained in this run, on the scene itself"
-        how = "applied stored weights, which were trained on other sites" if is_stored else how
+        how = "before this run, on other sites" if is_stored else "in this run, on the scene itself"
         scenes = part.groupby("method", sort=False).scene.agg(lambda names: tuple(names.unique()))
         for where, methods in scenes.groupby(scenes, sort=False):
             on = list(where) if len(where) <= 3 else counted(len(where), "scene")
             values = {"on": on, "names": list(methods.index), "how": how}
-            said.append(prose.fill("On {on}: {names} {how}.", values))
+            said.append(prose.fill("For {on}, these networks were trained {how}: {names}.", values))
     if said:
         note(" ".join(said))
 

@@ -133,13 +133,18 @@ def sum_up_comparison(result: Comparison, first: str, caveat: str) -> None:
     caption += "below are means over all test images."
     show_row(seen.task, shown, caption, with_measurement=True, number=telling(seen.task)[0])
     ahead = result.lead(first, rival) if rival and first in psnr else None
+    settled = result.table.get("share converged", pd.Series()).dropna()
+    learning = int((settled < 1).sum())
     sum_up(
-        "{answer}: {first} has a [PSNR](../terms.md#PSNR) of {own:.1f} dB, where higher "
+        "{answer}: on {task}, {first} has a [PSNR](../terms.md#PSNR) of {own:.1f} dB, where higher "
         "is better, and the best other network, {rival}, has {theirs:.1f} dB.",
         "[Ridge regression](../terms.md#Ridge-regression), a linear formula that needs no network, "
-        "has {ridge:.1f} dB.",
+        "has {ridge:.1f} dB{unfinished}.",
         caveat,
         answer=_ANSWERS[ahead],
+        task=f"the task “{result.task.name}”",
+        unfinished=f", and {learning} of the {len(settled)} networks had not finished learning"
+        * bool(learning),
         first=first.removesuffix("-literal"),
         own=psnr.get(first),
         rival=rival,

@@ -65,7 +65,7 @@ def describe_task(task: Task) -> None:
 
 
 def show_scores(name: str, result: Comparison, label: str = "") -> None:
-    """The table of a comparison, with each method's place; and its other scores, folded.
+    """The table of a comparison, and its other scores, folded.
 
     Args:
         name: The name of its CSV file.
@@ -76,20 +76,24 @@ def show_scores(name: str, result: Comparison, label: str = "") -> None:
         >>> report.show_scores("scores", result)
     """
     scores = result.table.rename(columns={"seed spread": "range over seeds"})
-    scores["place"] = result.standings().str.replace("=", " (tied)")
+    better = [
+        [result.beats(rival, row) for rival in scores.index.drop(row)] for row in scores.index
+    ]
+    scores["beaten by"] = [outcomes.count(True) for outcomes in better]
     shares = [f"{kind}{suffix}" for kind in ("FPR", "FNR") for suffix in ("", " sd")]
     scores[shares] *= 100
     scores["FPR, %"] = scores.FPR
     if "share converged" in scores:
         scores["converged"] = [None if np.isnan(s) else s == 1 for s in scores["share converged"]]
-    main = ["place", "PSNR", "PSNR sd", "range over seeds", "SSIM", "SSIM sd", "FPR, %", "steps"]
+    main = ["PSNR", "PSNR sd", "beaten by", "range over seeds", "SSIM", "SSIM sd", "FPR, %"]
+    main += ["steps", "epochs", "seconds", "converged"]
     seeds = {len(each) for row, each in result.scores.items() if result.curve(row)}
     table(
         name,
-        scores.reindex(columns=[*main, "epochs", "seconds", "converged"]).dropna(axis=1, how="all"),
+        scores.reindex(columns=main).dropna(axis=1, how="all"),
         label + " **{task}**: mean ± deviation over {count} test images from {sources}. The floor "
-        "is the best trivial answer, here {floor}. Two methods tie unless their PSNR differs by "
-        "{least} dB and by more than its 95% interval. {alone}{effort}",
+        "is the best trivial answer, here {floor}. “Beaten by” counts the rows whose PSNR is "
+        "clearly higher: by {least} dB, and by more than the gap's 95% interval. {alone}{effort}",
         effort="Steps, epochs (passes over the training pairs) and seconds are those of one "
         "training, and each seed is another training." * bool(seeds),
         least=MATTERS["PSNR"],
@@ -135,7 +139,7 @@ def show_origin(*results: Comparison) -> None:
                 names["trained" if name in result.table.index else "absent"][name] = None
     sentences = {
         "trained": "**Trained for this run:** {trained}.",
-        "stored": "**Not trained in this run:** {stored}. They come with the package, and were "
+        "stored": "**Trained before this run:** {stored}. They come with the package, and were "
         "trained on {origins}.",
         "applied": "This run applied the first of the stored trainings of {applied}.",
         "origins": "Any other scores are stored ones."
@@ -354,7 +358,8 @@ def show_hallucinations(result: Comparison) -> None:
         estimate, target = (each[number] / spans[number] for each in (result.estimates[name], x))
         return hallucinated(estimate, target).any(dim=0), hallucinated(target, estimate).any(dim=0)
 
-    worst = max(range(len(x)), key=lambda n: sum(m.sum() for name in names for m in marks(name, n)))
+    marked = [sum(int(m.sum()) for name in names for m in marks(name, n)) for n in range(len(x))]
+    worst = int(np.argmax(marked))
     panels = [plots.image(x[worst], "target", (0, 1), width=_WIDTH)]
     for name in names:
         invented, missed = marks(name, worst)
@@ -362,9 +367,9 @@ def show_hallucinations(result: Comparison) -> None:
         picture[:, invented] = torch.tensor([[1.0], [0.4], [0.0]])
         picture[:, missed] = torch.tensor([[0.2], [0.7], [1.0]])
         panels.append(plots.image(picture, name, width=_WIDTH))
-    caption = "Orange pixels are invented (FPR) and blue ones are missed (FNR), on the image with "
-    caption += "most of both. The estimates are dimmed, so that the colours stand out."
-    figure(panels, caption, taken_from=result.task)
+    caption = "Orange marks an invented pixel (FPR), and blue a missed one (FNR). This image has "
+    caption += "the most, with {count} in all its panels together. The estimates are dimmed."
+    figure(panels, caption, taken_from=result.task, count=counted(marked[worst], "mark"))
 
 
 def save_network(result: Comparison, name: str) -> None:
