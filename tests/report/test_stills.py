@@ -97,3 +97,9 @@ def test_a_long_name_on_a_radar_breaks_at_its_hyphen():
     merit = pd.DataFrame([[1, 0.5, 0]], ["GSA"], ["landsat7-city", "paris", "a-b-c"])
     names = plots.radar(merit).Labels.I["text"]
     assert list(names) == ["landsat7-\ncity", "paris", "a-\nb-c"]
+
+
+@pytest.mark.parametrize("ratios", [[0.72, 1.2, 2], [1.05, 3, 40], [0.1, 0.3, 0.9]])
+def test_an_axis_of_ratios_has_a_tick_at_one(ratios):
+    chart = plots.forest({"e": effect(pd.Series(ratios))}, "ratio", threshold=1, logx=True)
+    assert "1" in {text.strip() for text in ElementTree.fromstring(drawn(chart)[0]).itertext()}
