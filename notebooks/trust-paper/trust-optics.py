@@ -194,9 +194,10 @@ report.show_hallucinations(result)
 
 
 # %% [markdown]
-# A panel without colour is not free of error, since a faint branch can vanish and count in neither
-# score. [A later chapter](hallucination.ipynb) shows inventions that matter, and tests whether
-# TRUST makes fewer.
+# The published edition may picture only a few easy crops, which can have no mark at all; `illposed
+# run trust-optics` shows the worst of all test images within a minute. A panel without colour is
+# not free of error, since a faint branch can vanish and count in neither score. [A later
+# chapter](hallucination.ipynb) shows inventions that matter, and tests whether TRUST makes fewer.
 #
 # ## Can 72 dB be true?
 #

@@ -103,7 +103,7 @@ def outcomes(pattern):
 
 
 def figures_of_prismabench():
-    rho = table("rank-collapse/rho-of-means")["classical and converged"]
+    rho = table("rank-collapse/rho-of-means")["fully trained methods"]
     gains, (gamed,) = table("metrics/gains-ERGAS").loc["pooled"], claims("indices can be gamed")
     shares = table("better-fusion/shares")[UNSEEN].dropna()
     return [

@@ -13,7 +13,7 @@ from illposed.recovery.comparison import Comparison, Entry, ablated, compare, en
 from illposed.recovery.fitting import untrained
 from illposed.recovery.networks.frame import Whitening
 from illposed.recovery.tasks import measured
-from illposed.report import recovery_claims
+from illposed.report import recovery_claims, recovery_views
 from release import stored
 from torch import nn
 
@@ -157,6 +157,15 @@ def made_up(task, psnr, seeds=2):
     table = pd.DataFrame({name: each[0].mean() for name, each in scores.items()}).T
     trained = {name: curve([1], [db]) for name, db in psnr.items() if name != "Ridge"}
     return Comparison(task, table, {}, {}, "", trained, scores)
+
+
+def test_the_table_counts_the_rows_that_are_clearly_better(task, monkeypatch):
+    shown = {}
+    monkeypatch.setattr(recovery_views, "table", lambda name, t, *_, **__: shown.update({name: t}))
+    result = made_up(task, {"a": 20, "b": 20.03, "c": 15})
+    result.table[["FNR", "FPR sd", "FNR sd"]] = 0.0
+    recovery_views.show_scores("scores", result)
+    assert shown["scores"]["beaten by"].to_dict() == {"Floor": 3, "a": 0, "b": 0, "c": 2}
 
 
 def test_a_sure_but_tiny_lead_is_too_small_to_matter(task):

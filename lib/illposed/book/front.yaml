@@ -24,12 +24,12 @@
   pictures: {trust-photos: An unseen image, inverse-problems: and its measurement}
   theirs:
     TRUST recovers images better than U-Net, TransUNet and Restormer.: higher PSNR and SSIM than U-Net, TransUNet
-    It invents less than they do.: hallucinates less|invents fewer pixels
-    It beats U-Net on measured light.: U-Net (on the block camera|where the scrambling is global)
+    It invents less than they do.: invents fewer pixels
+    It beats U-Net on measured light.: U-Net where the scrambling is global
     Its attention finds the object.: ^Attention computed on y highlights
     Attention is what helps.: ^Attention (improves|helps)|skips by attention helps
     Skips, loss and pretraining help.: ^A pretrained encoder|^The loss with SSIM|^Removing .* skips? makes
     The paper's printed numbers agree with one another.: can all be true together|describe the same images|reaches 72 dB|9 million parameters|table's highlighting
   ours:
-    A linear formula, ridge regression, errs less than our small TRUST on photographs.: ^Ridge regression (beats TRUST in|has a higher) PSNR
+    A linear formula, ridge regression, errs less than our small TRUST on photographs.: ^Ridge regression has a higher PSNR
     Our network, Unrolled, beats that formula and the four networks.: ^Unrolled is .*above its best rival
