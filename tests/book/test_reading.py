@@ -74,8 +74,8 @@ def test_search_finds_a_term_and_a_section_of_another_page(viewport):
 def test_a_table_sorts_best_first_keeps_its_names_and_downloads():
     with new_page(offline=True, viewport=PHONE) as page:
         page.goto(address("baselines"))
-        table = page.locator(".ip-table", has_text="The paper's Table 2").first
-        head = table.locator("thead th", has_text="SAM")
+        table = page.locator(".ip-table", has_text="The error as a share").first
+        head = table.locator("thead th", has_text="error, real PAN")
         column = head.evaluate("th => th.cellIndex") + 1
         cells = table.locator(f"tbody tr > :nth-child({column})")
         before, orders = cells.all_inner_texts(), []

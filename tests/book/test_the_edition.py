@@ -103,12 +103,13 @@ def outcomes(pattern):
 
 
 def figures_of_prismabench():
-    rho = table("rank-collapse/rho-of-means")["fully trained methods"]
+    rho, of_all = (column for _, column in table("rank-collapse/rho-of-means").items())
     gains, (gamed,) = table("metrics/gains-ERGAS").loc["pooled"], claims("indices can be gamed")
     shares = table("better-fusion/shares")[UNSEEN].dropna()
     return [
         f"On {len(rho.dropna()) - 3} real pairs, the two rankings have a correlation of",
         "{:.2f}, with a 95% interval of {:.2f} to {:.2f}".format(*rho.iloc[-3:]),
+        f"only {rho.name}; with the rest it is {of_all.pooled:.2f}",
         re.match(r"For at most \d+% more", gamed["ours"])[0],
         f"QNR, {gains.QNR:.0%} of the way to perfect, and the new one {gains.D_rho_PAN:.0%}",
         f"has {1 - shares.pooled:.0%} less error",

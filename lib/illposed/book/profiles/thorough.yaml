@@ -64,7 +64,7 @@ chapters:
 
 # On one CPU core, after `make models`, in the book's order. The others are brief, or reuse these results.
 core_hours:
-  baselines: 2.8
+  baselines: 2.6
   stress-tests: 0.1
   better-fusion: 0.1
   modern-methods: 0.4
