@@ -13,7 +13,8 @@ from PIL import Image
 
 
 @needs_browser
-def test_a_page_works_offline(tmp_path, command):
+def test_a_page_works_offline(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the page's command gives paths from the working folder
     pattern = random_cube(1, 162, 180)[0] / 1000
     pattern[:12, :18] = 0
     product = write_prisma(
