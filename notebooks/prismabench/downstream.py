@@ -156,8 +156,8 @@ if scene.labels is not None and studies.classify(cubes[pictured[0]], scene).any(
 #
 # It is scored by the [AUC](../terms.md#AUC), the chance that an anomaly gets a higher value than an
 # ordinary pixel. Six of the open sites come with a map of anomalies, such as aircraft. In Indian
-# Pines we look for class 16, a group of steel towers among fields. RX magnifies small traces, such
-# as the faint grid that our own method, `Consistent`, leaves.
+# Pines we look for class 16, a group of steel towers among fields. RX magnifies small traces, so
+# the map of our own method, `Consistent`, shows a grid that the true cube does not have.
 
 
 # %%
