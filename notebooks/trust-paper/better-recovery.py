@@ -22,8 +22,9 @@ camera_pairs: int = 200  # its training pairs {10..}
 steps: int = 6000  # training steps of a network; a third as many on the diffuser {1..}
 
 # %% [markdown] tags=["rerun"]
-# **Try this.** Set `task_names` to `optics`. The pictures then follow a neuron through the
-# endoscope, so look how much each step of Unrolled changes there.
+# **Try this.** Set `task_names` to `photos,optics`. That adds the endoscope to the default's
+# photographs, so look in the table of scores whether the lead of Unrolled is larger or smaller
+# there.
 
 # %% tags=["parameters"]
 more_data: bool = True  # also use the open data from beyond PyPI, where they can be had
